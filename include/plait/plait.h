@@ -1,0 +1,14 @@
+/* plait moves tensors between the processes of a job. This header includes all of its API. */
+#ifndef PLAIT_PLAIT_H
+#define PLAIT_PLAIT_H
+
+#include <plait/collective.h>
+#include <plait/comm.h>
+#include <plait/group.h>
+#include <plait/info.h>
+#include <plait/memory.h>
+#include <plait/status.h>
+#include <plait/stream.h>
+#include <plait/types.h>
+
+#endif

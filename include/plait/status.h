@@ -1,0 +1,34 @@
+/* How calls report failure. The library never exits, aborts or installs a signal handler. */
+#ifndef PLAIT_STATUS_H
+#define PLAIT_STATUS_H
+
+#include <plait/api.h>
+
+/* After PLAIT_ERR_ARG or PLAIT_ERR_USAGE nothing has started and the communicator is usable. Any
+ * error of an operation that has started is sticky: see plait_comm_async_error. */
+typedef enum plait_status {
+    PLAIT_OK = 0,
+    PLAIT_ERR_ARG = 1,      /* a bad argument or PLAIT_* variable */
+    PLAIT_ERR_USAGE = 2,    /* a call that is not allowed at this moment */
+    PLAIT_ERR_NOMEM = 3,    /* out of memory */
+    PLAIT_ERR_SYSTEM = 4,   /* the operating system refused something */
+    PLAIT_ERR_PEER = 5,     /* another rank died, left or cannot be reached */
+    PLAIT_ERR_TIMEOUT = 6,  /* the deadline passed */
+    PLAIT_ERR_MISMATCH = 7, /* ranks made calls that do not fit together */
+    PLAIT_ERR_ABORTED = 8,  /* plait_comm_abort was called on this rank */
+    PLAIT_ERR_AUTH = 9,     /* the two ends do not hold the same secret */
+} plait_status;
+
+/* The enumerator's name, such as "PLAIT_ERR_PEER". Never NULL. */
+PLAIT_API const char *plait_status_name(plait_status status);
+
+/* The call, cause and remedy of this thread's latest failure; "" if there was none. The text is
+ * valid until the thread's next plait call. */
+PLAIT_API const char *plait_last_error(void);
+
+/* Has `observer` told of every allocation that fails, on the thread where it fails, which may be
+ * one of the library's. It must not call plait. NULL removes it. */
+typedef void plait_nomem_observer(size_t bytes, void *context);
+PLAIT_API void plait_set_nomem_observer(plait_nomem_observer *observer, void *context);
+
+#endif

@@ -1,0 +1,19 @@
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+
+add_subdirectory(kernel)
+
+# Every layer above the kernels. Tests of internals link these objects; all else links `plait`.
+file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c)
+add_library(plait_objects OBJECT ${sources})
+target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::SODIUM Threads::Threads)
+
+add_library(plait SHARED)
+add_library(plait::plait ALIAS plait)
+target_link_libraries(plait PRIVATE plait_objects)
+target_include_directories(plait INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+# nodelete: the library's threads outlive a dlclose.
+target_link_options(plait PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plait.map
+                    LINKER:-z,nodelete)
+set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,42 @@
+/* The loops that touch every byte: reductions and copies, in the best instruction set at hand.
+ * Every set gives the same bits. */
+#ifndef KERNEL_KERNEL_H
+#define KERNEL_KERNEL_H
+
+#include <plait/types.h>
+
+/* dst[i] = ((src[0][i] op src[1][i]) op src[2][i]) ..., for any number of sources from 1 up.
+ *
+ * 8- and 16-bit floats accumulate in f32 and round once, to nearest even; fp8 saturates. There is
+ * no FMA contraction, the caller's floating-point modes do not matter, and any NaN result is the
+ * type's canonical one. No pointer needs alignment. `dst` and `mirror` may each be equal to a
+ * source; nothing else overlaps. */
+typedef struct fold {
+    plait_dtype type;
+    plait_op op; /* a built-in other than PLAIT_AVG, which is a sum with a divisor */
+    int sources;
+    const void *const *src;
+    size_t count;
+    void *dst;
+    void *mirror;       /* NULL, or a second place for the result, written through the cache */
+    const void *scales; /* NULL, or for a sum one element per source to multiply it by first */
+    int divisor;        /* above 1, divides a sum before it is rounded; integers toward zero */
+    bool streaming;     /* write `dst` around the cache; fenced before the call returns */
+} fold;
+
+void kernel_fold(const fold *job);
+
+/* memcpy that writes around the cache, fenced before it returns. */
+void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
+
+/* Uses the named instruction set from now on: "plain", "avx2", "avx512", "neon", or "auto" for the
+ * best, which is also what runs until this is called. False if this CPU or build lacks it. */
+bool kernel_select(const char *name);
+
+/* The set in use. */
+const char *kernel_selected(void);
+
+/* The sets that this CPU can run, best first; NULL past the last. */
+const char *kernel_available(int index);
+
+#endif
