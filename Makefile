@@ -1,0 +1,73 @@
+# A front to CMake. Variables can be set on the command line: make test BUILD=/tmp/plait
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+BENCH_FLAGS ?=
+
+VENV = $(abspath $(BUILD))/venv
+WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+# Each takes a build folder; configure also takes CMake options.
+configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
+compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
+run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
+
+.PHONY: all demo test test-sanitize test-emulated lint format bench install clean
+.NOTPARALLEL:
+
+all:
+	@scripts/need.sh --list build
+	@$(call configure,$(BUILD),-DPLAIT_BUILD_TESTS=OFF)
+	@$(call compile,$(BUILD))
+
+demo: need-build all
+	$(BUILD)/bin/plait run -n 2 $(BUILD)/bin/train README.md
+	$(BUILD)/bin/plait bench all_reduce -n 2 -b 8 -e 16M -f 8
+
+test: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD))
+	$(call run_tests,$(BUILD))
+
+test-sanitize: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) -DCMAKE_C_FLAGS="$(SANITIZERS)")
+	@$(call compile,$(BUILD)/sanitize)
+	UBSAN_OPTIONS=print_stacktrace=1 $(call run_tests,$(BUILD)/sanitize)
+
+test-emulated: need-build need-emulated
+	tests/kernel/emulated.sh $(BUILD)/emulated
+
+lint: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	scripts/sources.sh '*.c' '*.h' | xargs $(VENV)/bin/python scripts/check_includes.py
+	scripts/sources.sh '*.c' '*.cpp' | xargs $(VENV)/bin/python scripts/tidy.py $(BUILD)
+
+format: need-lint $(VENV)/has-lint
+	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format -i
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+bench: need-build need-bench all
+	python3 -m bench --build $(BUILD) $(BENCH_FLAGS)
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)
+
+need-%:
+	@scripts/need.sh $*
+
+$(VENV)/has-%: scripts/requirements-%.txt
+	@echo "Installing the Python packages of $< into $(VENV)"
+	@test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
