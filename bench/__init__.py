@@ -1,0 +1,1 @@
+"""plait beside Open MPI and MPICH, in one run. `make bench` starts it."""

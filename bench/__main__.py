@@ -1,0 +1,112 @@
+"""The command line of the benchmark."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.chart import as_svg
+from bench.drivers import Drivers
+from bench.footprint import measure_footprint
+from bench.launch import measure_launch
+from bench.machine import describe_machine
+from bench.peers import FAMILIES, find_peers
+from bench.process import BenchError
+from bench.report import as_json, as_markdown, detail_table, summary_table
+from bench.results import Results
+from bench.rows import KIB, LAUNCH, MIB, ROWS
+from bench.settings import Arena, Setting, settings_of
+from bench.speed import measure_speed
+
+ROW_NAMES = [*(row.name for row in ROWS), LAUNCH.name, "footprint"]
+
+
+def row_list(text: str) -> list[str]:
+    for name in text.split(","):
+        if name not in ROW_NAMES:
+            raise argparse.ArgumentTypeError(f"no row {name!r}; there are {', '.join(ROW_NAMES)}")
+    return text.split(",")
+
+
+def size_list(text: str) -> list[int]:
+    sizes = []
+    for word in text.split(","):
+        match = re.fullmatch(r"(\d+)([KM]?)", word.upper())
+        size = int(match[1]) * {"": 1, "K": KIB, "M": MIB}[match[2]] if match else 0
+        if size < 8 or size % 4 != 0:
+            raise argparse.ArgumentTypeError(f"{word!r} is not a size such as 8, 4K or 16M")
+        sizes.append(size)
+    return sizes
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python3 -m bench",
+        description="Times plait beside Open MPI and MPICH. Lists are separated by commas.",
+    )
+    add = parser.add_argument
+    add("--build", type=Path, default=Path("build"), help="plait's build folder; results go there")
+    add("--rows", type=row_list, default=ROW_NAMES, help=f"any of: {', '.join(ROW_NAMES)}")
+    add("--sizes", type=size_list, help="instead of each row's own, such as 8,4K,16M")
+    add("--peers", help="only settings whose names contain one of these, such as mpich-5,ucx")
+    add("--quick", action="store_true", help="short runs, against the strongest settings only")
+    return parser.parse_args()
+
+
+def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list[Setting]:
+    peers = find_peers()
+    chosen = []
+    for arena in (arena for arena in Arena if arena in arenas):
+        offered = [setting for peer in peers for setting in settings_of(peer, arena)]
+        if wanted:
+            kept = [s for s in offered if any(part in s.name for part in wanted.split(","))]
+        else:
+            kept = [s for s in offered if s.strong or not quick]
+        if not kept:
+            names = ", ".join(setting.name for setting in offered)
+            raise BenchError(f"--peers matches no setting for {arena.value}; there are {names}")
+        chosen += kept
+    return chosen
+
+
+def describe_conditions(settings: Sequence[Setting], quick: bool) -> str:
+    peers = sorted({f"{FAMILIES[s.peer.family]} {s.peer.version}" for s in settings})
+    parts = [describe_machine(), ", ".join(peers), "a quick run" if quick else ""]
+    return "; ".join(part for part in parts if part) + "."
+
+
+def measure(options: argparse.Namespace) -> Results:
+    drivers = Drivers(options.build.resolve())
+    if not (drivers.build / "lib" / "libplait.so").exists():
+        raise BenchError(f"{options.build} holds no libplait.so; run make first")
+    rows = [row.at(options.sizes or row.sizes) for row in ROWS if row.name in options.rows]
+    arenas = {row.arena for row in (*ROWS, LAUNCH) if row.name in options.rows}
+    settings = choose_settings(arenas, options.peers, options.quick)
+
+    outcomes = measure_speed(drivers, rows, settings, options.quick)
+    if LAUNCH.name in options.rows:
+        outcomes.append(measure_launch(drivers, settings, options.quick))
+    costs = measure_footprint(drivers) if "footprint" in options.rows else []
+    variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
+    return Results(describe_conditions(settings, options.quick), outcomes, costs, variables)
+
+
+def main() -> None:
+    options = parse_arguments()
+    try:
+        results = measure(options)
+    except BenchError as error:
+        sys.exit(f"bench: {error}")
+
+    folder = options.build / "bench"
+    for suffix, render in (("json", as_json), ("md", as_markdown), ("svg", as_svg)):
+        (folder / f"results.{suffix}").write_text(render(results), encoding="utf-8")
+    if results.outcomes:
+        print(f"\n{detail_table(results)}")
+    print(f"\n{summary_table(results)}\n\n{results.conditions}")
+    print(f"Wrote results.json, results.md and results.svg in {folder}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Builds the C programs, once for each MPI. They load whatever libplait.so was built last."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.peers import Peer
+from bench.process import run
+
+SOURCES = Path(__file__).resolve().parent / "driver"
+INCLUDE = SOURCES.parent.parent / "include"
+WORKLOAD_PARTS = ("workload", "values", "calls_plait")
+
+
+@dataclass(frozen=True)
+class Drivers:
+    build: Path
+
+    @property
+    def plait(self) -> Path:
+        return self.build / "bin" / "plait"
+
+    def versus(self, peer: Peer) -> Path:
+        return self._program("versus", ("gate", "calls_mpi", *WORKLOAD_PARTS), peer)
+
+    def first_mpi(self, peer: Peer) -> Path:
+        return self._program("first_mpi", (), peer, with_plait=False)
+
+    def first_plait(self) -> Path:
+        return self._program("first_plait", (), None)
+
+    def footprint(self) -> Path:
+        return self._program("footprint", WORKLOAD_PARTS, None)
+
+    def _program(
+        self, name: str, parts: tuple[str, ...], peer: Peer | None, with_plait: bool = True
+    ) -> Path:
+        program = self.build / "bench" / (peer.name if peer else "plait") / name
+        inputs = [Path(__file__), *SOURCES.iterdir(), *INCLUDE.glob("plait/*.h")]
+        if program.exists() and all(i.stat().st_mtime < program.stat().st_mtime for i in inputs):
+            return program
+
+        program.parent.mkdir(parents=True, exist_ok=True)
+        command = [str(peer.mpicc) if peer else "cc", "-o", str(program), f"-I{INCLUDE}"]
+        command += ["-std=c11", "-D_GNU_SOURCE", "-O2", "-g"]
+        command += [str(SOURCES / f"{part}.c") for part in (name, *parts)]
+        if with_plait:
+            command += [f"-L{self.build}/lib", f"-Wl,-rpath,{self.build}/lib", "-lplait"]
+        if peer:
+            command.append(f"-Wl,-rpath,{peer.mpicc.parent.parent}/lib")
+        # conda's wrappers would look for conda's own compiler.
+        run(command, {"OMPI_CC": "cc", "MPICH_CC": "cc"})
+        return program

@@ -1,0 +1,131 @@
+"""The ways in which each MPI is run. No one of them is best everywhere, so all are tried."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from bench.peers import Peer
+
+Variables = dict[str, str]
+
+
+class Arena(Enum):
+    SHARED_MEMORY = "shm"  # a core for each rank
+    TCP = "tcp"
+    CROWDED = "crowded"  # shared memory, with all ranks on two cores
+
+
+@dataclass(frozen=True)
+class Setting:
+    peer: Peer
+    arena: Arena
+    tweaks: tuple[str, ...]
+    variables: Variables
+    strong: bool  # among the few that a quick run keeps
+
+    @property
+    def name(self) -> str:
+        return "+".join((self.peer.name, *self.tweaks))
+
+    @property
+    def driver_mode(self) -> str:
+        if self.arena is not Arena.CROWDED:
+            return "alone"
+        return "pinned" if "pinned" in self.tweaks else "crowded"
+
+    def mpirun(self, ranks: int) -> list[str]:
+        binding = "none" if self.arena is Arena.CROWDED else "core"
+        if self.peer.family == "mpich":
+            options = ["-hosts", "127.0.0.1", "-iface", "lo", "-bind-to", binding]
+        else:
+            options = ["--allow-run-as-root", "--bind-to", binding]
+            options += ["--oversubscribe"] if self.arena is Arena.CROWDED else []
+        return [str(self.peer.mpirun), *options, "-n", str(ranks)]
+
+
+# Large scratch buffers come from huge pages and are kept, not faulted in again on every call.
+MALLOC = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0"
+    ":glibc.malloc.trim_threshold=4000000000"
+}
+PLAIT_ON_LOOPBACK = {"PLAIT_IFNAME": "lo"}
+UCX_ON_LOOPBACK = {"UCX_NET_DEVICES": "lo"}
+
+# Each entry is a set of tweaks; a star marks the strong ones.
+COMBINATIONS = {
+    ("openmpi", Arena.SHARED_MEMORY): [
+        "",
+        "malloc eager",
+        "malloc eager two-copy *",
+        "malloc eager two-copy coll-sm *",
+        "malloc eager ring *",
+        "malloc ucx",
+    ],
+    ("openmpi", Arena.TCP): ["", "malloc eager *", "malloc eager ring", "malloc ucx"],
+    ("openmpi", Arena.CROWDED): [
+        "",
+        "malloc eager *",
+        "malloc eager pinned *",
+        "malloc eager two-copy pinned",
+    ],
+    ("mpich", Arena.SHARED_MEMORY): ["", "malloc", "malloc release-gather *", "malloc ucx"],
+    ("mpich", Arena.TCP): ["", "malloc *"],
+    ("mpich", Arena.CROWDED): [],  # it never yields, so every step would take a time slice
+}
+
+
+def _mca(**parameters: str | int) -> Variables:
+    return {f"OMPI_MCA_{name}": str(value) for name, value in parameters.items()}
+
+
+def _ucx(arena: Arena) -> Variables:
+    return {**UCX_ON_LOOPBACK, "UCX_TLS": "tcp,self" if arena is Arena.TCP else "sm,self"}
+
+
+def _open_mpi(peer: Peer, arena: Arena) -> tuple[Variables, dict[str, Variables]]:
+    """What every run gets, and what each tweak adds."""
+    shared_memory = "vader" if peer.major < 5 else "sm"
+    link = "tcp" if arena is Arena.TCP else shared_memory
+    base = _mca(
+        pml="ob1",
+        btl=f"{link},self",
+        btl_tcp_if_include="lo",
+        mpi_yield_when_idle=int(arena is Arena.CROWDED),
+    )
+    if peer.major < 5:  # later launchers refuse this, and on one host connect to nothing anyway
+        base |= _mca(oob_tcp_if_include="lo")
+    # By default a message of 4 KiB, with its header, just misses the eager path.
+    eager = 256 << 10 if arena is Arena.TCP else 32 << 10
+    limits = {f"btl_{link}_eager_limit": eager, f"btl_{link}_rndv_eager_limit": eager}
+    if arena is Arena.TCP:
+        limits["btl_tcp_max_send_size"] = 1 << 20
+    two_copy = _mca(btl_vader_single_copy_mechanism="none") if peer.major < 5 else _mca(smsc="^cma")
+    return base, {
+        "eager": _mca(**limits),
+        "two-copy": two_copy,
+        "coll-sm": _mca(coll_sm_priority=100),
+        "ring": _mca(coll_tuned_use_dynamic_rules=1, coll_tuned_allreduce_algorithm=5),
+        "ucx": _mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any") | _ucx(arena),
+        "pinned": {},  # the driver does it
+    }
+
+
+def _mpich(arena: Arena) -> tuple[Variables, dict[str, Variables]]:
+    """Ranks that MPICH takes to be on different hosts talk through UCX, not its own queues."""
+    through_ucx = {"MPIR_CVAR_NOLOCAL": "1"}
+    base = _ucx(arena) | (through_ucx if arena is Arena.TCP else {})
+    release_gather = {
+        f"MPIR_CVAR_{operation}_POSIX_INTRA_ALGORITHM": "release_gather"
+        for operation in ("ALLREDUCE", "REDUCE", "BCAST", "BARRIER")
+    }
+    return base, {"ucx": through_ucx, "release-gather": release_gather}
+
+
+def settings_of(peer: Peer, arena: Arena) -> Iterator[Setting]:
+    base, tweaks = _mpich(arena) if peer.family == "mpich" else _open_mpi(peer, arena)
+    tweaks["malloc"] = MALLOC
+    base |= PLAIT_ON_LOOPBACK | ({"PLAIT_TRANSPORTS": "tcp"} if arena is Arena.TCP else {})
+    for combination in COMBINATIONS[peer.family, arena]:
+        names = tuple(combination.removesuffix("*").split())
+        variables = base | {key: value for name in names for key, value in tweaks[name].items()}
+        yield Setting(peer, arena, names, variables, strong=combination.endswith("*"))
