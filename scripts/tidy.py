@@ -1,0 +1,46 @@
+"""Runs clang-tidy on the given files, in parallel: tidy.py BUILD_FOLDER FILE..."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# Other targets would see nothing in these files but a false #if.
+TARGETS = {"neon.c": "aarch64-linux-gnu"}
+
+
+def compiler_options(source: Path, build: Path, built: set[Path]) -> list[str]:
+    """From CMake where it builds the file; it builds neither the benchmark nor users' programs."""
+    if source.resolve() in built:
+        target = TARGETS.get(source.name)
+        return ["-p", str(build), *([f"--extra-arg=--target={target}"] if target else [])]
+    options = ["--", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-Iinclude"]
+    options.append("-std=c++11" if source.suffix == ".cpp" else "-std=c11")
+    if source.parts[0] == "bench":
+        mpi = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)
+        options += [f"-isystem{flag.removeprefix('-I')}" for flag in mpi.split()]
+    return options
+
+
+def main() -> None:
+    build, *sources = map(Path, sys.argv[1:])
+    database = json.loads((build / "compile_commands.json").read_text())
+    built = {Path(entry["file"]).resolve() for entry in database}
+
+    def is_clean(source: Path) -> bool:
+        command = ["clang-tidy", "--quiet", str(source), *compiler_options(source, build, built)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode != 0:
+            print(done.stdout or done.stderr, end="", flush=True)
+        return done.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        clean = sum(pool.map(is_clean, sources))
+    print(f"clang-tidy: {clean} of {len(sources)} files are clean")
+    sys.exit(clean != len(sources))
+
+
+if __name__ == "__main__":
+    main()
