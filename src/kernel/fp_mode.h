@@ -1,9 +1,6 @@
-/* Gives a fold the default floating-point mode: round to nearest even, denormals kept, no traps.
- *
- * Writing the control register stalls the pipeline, so it happens only for a caller who has changed
- * the mode. The sticky exception flags are not modes: a fold may raise them, as any arithmetic
- * does. The arithmetic must sit behind a call that the compiler cannot see through, or it could be
- * moved across the switch. */
+/* The floating-point control register. Its default is what the kernels need: round to nearest even,
+ * denormals kept, no traps. The sticky exception flags are not modes; a fold may raise them, as any
+ * arithmetic does. */
 #ifndef KERNEL_FP_MODE_H
 #define KERNEL_FP_MODE_H
 
@@ -12,60 +9,56 @@
 
 #if defined(__x86_64__)
 
-#include <xmmintrin.h>
+typedef uint32_t fp_mode;
 
-typedef unsigned fp_mode;
+static inline fp_mode fp_mode_get(void)
+{
+    fp_mode mode;
+    __asm__ volatile("stmxcsr %0" : "=m"(mode));
+    return mode;
+}
+
+static inline void fp_mode_set(fp_mode mode)
+{
+    __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory");
+}
 
 enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80 };
 
-static inline bool fp_mode_is_default(void)
+static inline bool fp_mode_is_default(fp_mode mode)
 {
-    return (_mm_getcsr() & ~(unsigned)MXCSR_FLAGS) == MXCSR_DEFAULT;
+    return (mode & ~(fp_mode)MXCSR_FLAGS) == MXCSR_DEFAULT;
 }
 
-static inline fp_mode fp_mode_reset(void)
+static inline void fp_mode_set_default(void)
 {
-    const fp_mode callers = _mm_getcsr();
-    _mm_setcsr(MXCSR_DEFAULT);
-    return callers;
-}
-
-static inline void fp_mode_restore(fp_mode callers)
-{
-    _mm_setcsr(callers);
+    fp_mode_set(MXCSR_DEFAULT);
 }
 
 #elif defined(__aarch64__)
 
 typedef uint64_t fp_mode;
 
-static inline fp_mode fpcr_read(void)
+static inline fp_mode fp_mode_get(void)
 {
     fp_mode mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
 }
 
-static inline void fpcr_write(fp_mode mode)
+static inline void fp_mode_set(fp_mode mode)
 {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 }
 
-static inline bool fp_mode_is_default(void)
+static inline bool fp_mode_is_default(fp_mode mode)
 {
-    return fpcr_read() == 0;
+    return mode == 0;
 }
 
-static inline fp_mode fp_mode_reset(void)
+static inline void fp_mode_set_default(void)
 {
-    const fp_mode callers = fpcr_read();
-    fpcr_write(0);
-    return callers;
-}
-
-static inline void fp_mode_restore(fp_mode callers)
-{
-    fpcr_write(callers);
+    fp_mode_set(0);
 }
 
 #else
@@ -74,23 +67,28 @@ static inline void fp_mode_restore(fp_mode callers)
 
 typedef fenv_t fp_mode;
 
-/* Standard C can reset every mode but cannot read them all. */
-static inline bool fp_mode_is_default(void)
+static inline fp_mode fp_mode_get(void)
 {
+    fp_mode mode;
+    fegetenv(&mode);
+    return mode;
+}
+
+static inline void fp_mode_set(fp_mode mode)
+{
+    fesetenv(&mode);
+}
+
+/* Standard C can reset every mode, but cannot tell them all apart. */
+static inline bool fp_mode_is_default(fp_mode mode)
+{
+    (void)mode;
     return false;
 }
 
-static inline fp_mode fp_mode_reset(void)
+static inline void fp_mode_set_default(void)
 {
-    fp_mode callers;
-    fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    return callers;
-}
-
-static inline void fp_mode_restore(fp_mode callers)
-{
-    fesetenv(&callers);
 }
 
 #endif

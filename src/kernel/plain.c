@@ -14,17 +14,12 @@ typedef union block {
     double f64[BLOCK];
 } block;
 
-static bool is_signed(plait_dtype type)
-{
-    return type == PLAIT_I8 || type == PLAIT_I16 || type == PLAIT_I32 || type == PLAIT_I64;
-}
-
 /* Cuts `value` down to the width of an integer type, and extends it again. */
 static uint64_t wrap(plait_dtype type, uint64_t value)
 {
     const size_t spare = 64 - 8 * dtype_size(type);
     value <<= spare;
-    return is_signed(type) ? (uint64_t)((int64_t)value >> spare) : value >> spare;
+    return is_signed_integer(type) ? (uint64_t)((int64_t)value >> spare) : value >> spare;
 }
 
 static inline uint64_t read_bits(const char *from, size_t size, size_t i)
@@ -185,7 +180,7 @@ static inline double combine_f64(plait_op op, double a, double b)
 static void combine(plait_dtype type, plait_op op, block *total, const block *next, size_t n)
 {
     if (!dtypes[type].is_float) {
-        const bool has_sign = is_signed(type);
+        const bool has_sign = is_signed_integer(type);
         for (size_t i = 0; i < n; i++)
             total->integer[i] = combine_integers(op, has_sign, total->integer[i], next->integer[i]);
     } else if (type == PLAIT_F64) {
@@ -218,7 +213,7 @@ static void divide(plait_dtype type, block *sums, int divisor, size_t n)
             sums->f64[i] /= divisor;
         else if (dtypes[type].is_float)
             sums->f32[i] /= (float)divisor;
-        else if (is_signed(type))
+        else if (is_signed_integer(type))
             sums->integer[i] = (uint64_t)((int64_t)wrap(type, sums->integer[i]) / divisor);
         else
             sums->integer[i] = wrap(type, sums->integer[i]) / (uint64_t)divisor;
@@ -257,8 +252,7 @@ static void plain_fold(const fold *job)
 /* C has no streaming store, though memcpy may choose one for a large copy. */
 static void plain_copy(void *dst, const void *src, size_t bytes)
 {
-    if (bytes > 0)
-        memcpy(dst, src, bytes);
+    memcpy(dst, src, bytes);
 }
 
 const kernel_set kernel_plain = {"plain", plain_fold, plain_copy};
