@@ -1,8 +1,11 @@
 add_library(plait_kernel STATIC kernel.c plain.c avx2.c avx512.c neon.c)
 target_include_directories(plait_kernel PUBLIC ${PROJECT_SOURCE_DIR}/include ..)
 
-# In every build type: the vector loops are specialised by constant folding, and are huge without it.
+# In every build type: the vector loops are specialised by constant folding, and huge without it.
 target_compile_options(plait_kernel PRIVATE -O2)
+if(CMAKE_C_FLAGS MATCHES "-fsanitize")
+  target_compile_definitions(plait_kernel PRIVATE KERNEL_SANITIZED)
+endif()
 
 # Only these files may use the wider instructions; kernel.c asks the CPU before calling them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

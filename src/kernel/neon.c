@@ -44,7 +44,8 @@ INLINE vec choose(vec mask, vec if_set, vec if_clear)
 INLINE void stream(char *to, vec value)
 {
     const uint32x2_t low = vget_low_u32((uint32x4_t)value), high = vget_high_u32((uint32x4_t)value);
-    __asm__("stnp %d1, %d2, %0" : "=Q"(*(char(*)[VECTOR_BYTES])to) : "w"(low), "w"(high));
+    vec *const whole = (vec *)to;
+    __asm__ volatile("stnp %d1, %d2, %0" : "=Q"(*whole) : "w"(low), "w"(high) : "memory");
 }
 
 INLINE void stream_fence(void)

@@ -10,15 +10,19 @@
 
 #include <string.h>
 
+/* UNROLLED goes before a loop over an array of vectors, to keep the array in registers. With
+ * sanitizers' checks in them, all the specialised copies would take minutes to compile. */
+#if defined(KERNEL_SANITIZED)
+#define INLINE static inline
+#define UNROLLED
+#elif defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
-#define NOINLINE static __attribute__((noinline))
-
-/* Arrays of vectors stay in registers only if the loops over them are unrolled. */
-#if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define UNROLLED _Pragma("GCC unroll 8")
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 4")
 #endif
+#define NOINLINE static __attribute__((noinline))
 
 enum { CACHE_LINE = 64 };
 
