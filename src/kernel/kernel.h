@@ -5,6 +5,8 @@
 
 #include <plait/types.h>
 
+#include <string.h>
+
 /* dst[i] = ((src[0][i] op src[1][i]) op src[2][i]) ..., for any number of sources from 1 up.
  *
  * 8- and 16-bit floats accumulate in f32 and round once, to nearest even; fp8 saturates. There is
@@ -28,6 +30,14 @@ void kernel_fold(const fold *job);
 
 /* memcpy that writes around the cache, fenced before it returns. */
 void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
+
+static inline void kernel_copy(void *dst, const void *src, size_t bytes, bool streaming)
+{
+    if (streaming)
+        kernel_copy_streaming(dst, src, bytes);
+    else
+        memcpy(dst, src, bytes);
+}
 
 /* Uses the named instruction set from now on: "plain", "avx2", "avx512", "neon", or "auto" for the
  * best, which is also what runs until this is called. False if this CPU or build lacks it. */

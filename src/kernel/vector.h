@@ -24,7 +24,12 @@
 #endif
 #define NOINLINE static __attribute__((noinline))
 
-enum { CACHE_LINE = 64 };
+enum {
+    CACHE_LINE = 64,
+    /* The hardware alone keeps too few lines in flight from a distant core's cache: asking this far
+     * ahead nearly doubles the rate. Never past the end, where that core may still be writing. */
+    PREFETCH_BYTES = 3072,
+};
 
 typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
@@ -128,6 +133,17 @@ INLINE vec load_splat(const char *from, size_t bytes)
     default:
         return (vec)((vu64){0} + element);
     }
+}
+
+INLINE size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE void prefetch(const char *from, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(from + at);
 }
 
 INLINE size_t bytes_to_next_line(const void *address)

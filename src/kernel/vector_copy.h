@@ -9,10 +9,13 @@ static void vector_copy_streaming(void *dst, const void *src, size_t bytes)
 {
     char *const to = dst;
     const char *const from = src;
-    size_t at = bytes_to_next_line(to) < bytes ? bytes_to_next_line(to) : bytes;
+    size_t at = smaller(bytes_to_next_line(to), bytes);
 
+    prefetch(from, smaller(PREFETCH_BYTES, bytes));
     memcpy(to, from, at);
     for (; bytes - at >= CACHE_LINE; at += CACHE_LINE) {
+        if (bytes - at > PREFETCH_BYTES)
+            __builtin_prefetch(from + at + PREFETCH_BYTES);
         UNROLLED
         for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
             stream(to + at + part, load(from + at + part, VECTOR_BYTES));

@@ -5,8 +5,16 @@
 #include "base/dtype.h"
 #include "kernel/vector_loop.h"
 
-/* Below this, aligning the destination or streaming to it costs more than it saves. */
-enum { LONG_BYTES = 2048 };
+/* Below this, prefetching, aligning and streaming cost more than they save. */
+enum { LONG_BYTES = 1024 };
+
+/* What is fetched ahead for all the sources must fit in the first cache. */
+INLINE size_t prefetch_distance(const fold *job)
+{
+    if (job->sources <= 4)
+        return PREFETCH_BYTES;
+    return job->sources <= 16 ? PREFETCH_BYTES / 4 : 0;
+}
 
 INLINE plan plan_for(plait_dtype type, const fold *job, bool streaming)
 {
@@ -17,6 +25,7 @@ INLINE plan plan_for(plait_dtype type, const fold *job, bool streaming)
         .streaming = streaming,
         .sources = job->sources,
         .divisor = job->divisor,
+        .prefetch_bytes = prefetch_distance(job),
         .src = job->src,
         .scales = job->scales,
         .dst = job->dst,
@@ -143,6 +152,9 @@ static range_folder *const folders[DTYPE_COUNT] = {
 NOINLINE void fold_long(const fold *job, size_t bytes)
 {
     range_folder *const folder = folders[job->type];
+    for (int source = 0; source < job->sources; source++)
+        prefetch(job->src[source], smaller(prefetch_distance(job), bytes));
+
     const size_t head = bytes_to_next_line(job->dst);
     if (head % dtype_size(job->type) != 0) {
         folder(job, 0, bytes, false);
@@ -158,7 +170,7 @@ NOINLINE void fold_long(const fold *job, size_t bytes)
 INLINE void add_short_as(plait_dtype type, const fold *job, size_t bytes)
 {
     const plan sum = as_pair(plan_for(type, job, false), job->src, 1);
-    fold_step(&sum, (span){0, 1, bytes});
+    fold_step(&sum, (span){0, 1, bytes, 0});
 }
 
 /* Adds a loss or a count in one step, without setting up a loop. False for the rarer types. */

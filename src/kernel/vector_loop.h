@@ -14,6 +14,7 @@ typedef struct plan {
     plait_op op;
     bool has_sign, streaming;
     int sources, divisor;
+    size_t prefetch_bytes;
     const void *const *src;
     const char *scales;
     char *dst, *mirror;
@@ -22,14 +23,18 @@ typedef struct plan {
 /* What one step covers: `vectors` times `width` bytes, from offset `at`. */
 typedef struct span {
     size_t at, vectors, width;
+    size_t ahead; /* the offset to prefetch as much from; `at` if there is nothing to ask for */
 } span;
 
 INLINE void read_source(const plan *p, int source, span s, vec *out)
 {
     const char *const base = p->src[source];
     UNROLLED
-    for (size_t v = 0; v < s.vectors; v++)
+    for (size_t v = 0; v < s.vectors; v++) {
+        if (v * VECTOR_BYTES % CACHE_LINE == 0)
+            __builtin_prefetch(base + s.ahead + v * VECTOR_BYTES);
         load_widened(p->type, base + s.at + v * s.width, s.width, out + v * spread(p->type));
+    }
 
     if (p->op == PLAIT_SUM && p->scales != NULL) {
         const size_t size = element_size(p->type);
@@ -87,8 +92,10 @@ INLINE size_t fold_bulk(plan p, plait_op op, size_t at, size_t end)
 {
     const size_t vectors = ACCUMULATORS / spread(p.type), stride = vectors * VECTOR_BYTES;
     p.op = op;
-    for (; end - at >= stride; at += stride)
-        fold_step(&p, (span){at, vectors, VECTOR_BYTES});
+    if (end - at < stride)
+        return at;
+    for (const size_t last = end - stride; at <= last; at += stride)
+        fold_step(&p, (span){at, vectors, VECTOR_BYTES, smaller(at + p.prefetch_bytes, last)});
     return at;
 }
 
@@ -96,9 +103,8 @@ INLINE void fold_rest(plan p, size_t at, size_t end)
 {
     while (at < end) {
         const size_t left = end - at;
-        const size_t most = left >= VECTOR_BYTES ? VECTOR_BYTES : SHORT_BYTES;
-        const size_t width = left < most ? left : most;
-        fold_step(&p, (span){at, 1, width});
+        const size_t width = left >= VECTOR_BYTES ? VECTOR_BYTES : smaller(left, SHORT_BYTES);
+        fold_step(&p, (span){at, 1, width, at});
         at += width;
     }
 }
