@@ -16,9 +16,7 @@ build           libc6-dev               has_header stdio.h
 build           cmake                   has cmake
 build           pkg-config              has pkg-config
 build           libsodium-dev           has_library libsodium
-build           libjansson-dev          has_library jansson
 test,emulated   libcmocka-dev           has_library cmocka
-test            libhwloc-dev            has_library hwloc
 test            g++                     has c++
 test            iproute2                has ip
 test            util-linux              has unshare
