@@ -86,12 +86,12 @@ PLAIT_API plait_status plait_barrier(plait_comm *comm, plait_stream *stream);
  * sends to itself through a group or a request; a wait that nothing could end is
  * PLAIT_ERR_USAGE. */
 PLAIT_API plait_status plait_send(plait_comm *comm, const void *buffer, size_t count,
-                                  plait_dtype type, int peer, int tag, plait_stream *stream);
+                                  plait_dtype type, int to, int tag, plait_stream *stream);
 
-/* `peer` may be PLAIT_ANY_SOURCE. `source`, unless NULL, gets the sender's rank, and is borrowed
+/* `from` may be PLAIT_ANY_SOURCE. `source`, unless NULL, gets the sender's rank, and is borrowed
  * like the buffer. */
 PLAIT_API plait_status plait_recv(plait_comm *comm, void *buffer, size_t count, plait_dtype type,
-                                  int peer, int tag, int *source, plait_stream *stream);
+                                  int from, int tag, int *source, plait_stream *stream);
 
 typedef enum plait_scalar_read {
     PLAIT_SCALAR_NOW = 0,    /* when the operator is created */

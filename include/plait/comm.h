@@ -43,9 +43,9 @@ typedef struct plait_comm_options {
  * all ranks have joined; it need not be one of them. */
 PLAIT_API plait_status plait_unique_id_create(plait_unique_id *out);
 
-/* Gives every process the same id for "host:port", "ipv4:port" or "[ipv6]:port", where rank 0
- * listens while the group forms. The secret is PLAIT_TOKEN, else the user's key file. */
-PLAIT_API plait_status plait_unique_id_from_address(const char *address, plait_unique_id *out);
+/* Gives every process the same id for a `root` of "host:port", "ipv4:port" or "[ipv6]:port", where
+ * rank 0 listens while the group forms. The secret is PLAIT_TOKEN, else the user's key file. */
+PLAIT_API plait_status plait_unique_id_from_address(const char *root, plait_unique_id *out);
 
 /* The calls below create communicators, and return when all members have. On failure `*out` is
  * NULL. Inside a group (plait/group.h) they set `*out` at once instead, except for split; such a

@@ -2,6 +2,8 @@
 #ifndef BASE_DTYPE_H
 #define BASE_DTYPE_H
 
+#include "base/error.h"
+
 #include <plait/types.h>
 
 enum { DTYPE_COUNT = PLAIT_E5M2 + 1, BUILTIN_OP_COUNT = PLAIT_BXOR + 1 };
@@ -18,6 +20,9 @@ static inline bool dtype_valid(plait_dtype type)
 {
     return (unsigned)type < DTYPE_COUNT;
 }
+
+#define fail_dtype(type)                                                                           \
+    fail(PLAIT_ERR_ARG, "%d is not a type; use a plait_dtype such as PLAIT_F32", (int)(type))
 
 static inline size_t dtype_size(plait_dtype type)
 {

@@ -1,0 +1,43 @@
+/* Whoever detects an error writes its text, with the cause and the remedy; callers pass the status
+ * up, and the public entry adds its own name. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include <plait/status.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+enum { ERROR_TEXT_BYTES = 1024 };
+
+/* Sets this thread's error text. An argument may be plait_last_error(). */
+PRINTF_LIKE(1) __attribute__((cold)) void error_set(const char *format, ...);
+
+/* Likewise, and appends what errno says. */
+PRINTF_LIKE(1) __attribute__((cold)) void error_set_errno(const char *format, ...);
+
+__attribute__((cold)) void error_set_nomem(size_t bytes);
+
+#define fail(status, ...) (error_set(__VA_ARGS__), (status))
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), PLAIT_ERR_SYSTEM)
+#define fail_nomem(bytes) (error_set_nomem(bytes), PLAIT_ERR_NOMEM)
+#define fail_null(name) fail(PLAIT_ERR_ARG, "`%s` is NULL; pass a valid pointer", name)
+
+/* What a public entry returns. */
+static inline plait_status api_result(const char *call, plait_status status)
+{
+    return status == PLAIT_OK ? PLAIT_OK : fail(status, "%s: %s", call, plait_last_error());
+}
+
+/* An error kept for later, or for another thread. */
+typedef struct failure {
+    plait_status status;
+    char text[ERROR_TEXT_BYTES];
+} failure;
+
+/* Keeps `status` and this thread's error text, unless `kept` already holds an error. */
+void failure_keep(failure *kept, plait_status status);
+
+/* Makes `kept` this thread's error, if it is one, and returns its status. */
+plait_status failure_raise(const failure *kept);
+
+#endif

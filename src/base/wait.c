@@ -1,0 +1,82 @@
+#include "base/wait.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A sleep and its wake cost tens of microseconds, so waits this short never pay for one. */
+#define SPIN_FOR (30 * MICROSECOND)
+#define YIELD_UNTIL (2 * MILLISECOND)
+
+enum { SPINS_PER_CLOCK_READ = 16 };
+
+static atomic_bool crowded; /* only a hint, so relaxed */
+
+void wait_set_crowded(void)
+{
+    atomic_store_explicit(&crowded, true, memory_order_relaxed);
+}
+
+void bell_wake(bell *b)
+{
+    /* Adding one both disarms the bell and counts the ring. Of several ringers, one wins. */
+    uint32_t word = b->word;
+    if ((word & 1) && atomic_compare_exchange_strong(&b->word, &word, word + 1))
+        syscall(SYS_futex, &b->word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+static void relax_cpu(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void spin(waiter *w)
+{
+    relax_cpu();
+    if (++w->pauses % SPINS_PER_CLOCK_READ != 0)
+        return;
+    w->now = clock_now();
+    if (w->pauses == SPINS_PER_CLOCK_READ)
+        w->idle_since = w->now;
+    else if (w->now - w->idle_since > SPIN_FOR)
+        w->phase = WAIT_YIELDING;
+}
+
+static void sleep_on(waiter *w, bell *b)
+{
+    /* The time is absolute, so signals that interrupt the sleep cannot stretch it. */
+    const struct timespec until = clock_timespec(w->wake_by);
+    syscall(SYS_futex, &b->word, FUTEX_WAIT_BITSET, w->armed_word,
+            w->wake_by == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+void wait_pause(waiter *w, bell *b)
+{
+    if (w->phase == WAIT_SPINNING && !w->polite &&
+        !atomic_load_explicit(&crowded, memory_order_relaxed)) {
+        spin(w);
+        return;
+    }
+
+    if (w->phase == WAIT_DOZING)
+        sleep_on(w, b);
+    else
+        sched_yield();
+    w->now = clock_now();
+    w->wake_by = NEVER;
+    if (w->phase == WAIT_SPINNING) {
+        w->phase = WAIT_YIELDING;
+        w->idle_since = w->now;
+    } else if (w->now - w->idle_since > YIELD_UNTIL) {
+        w->phase = WAIT_DOZING;
+        w->armed_word = atomic_fetch_or(&b->word, 1) | 1;
+        /* Orders the arming before the next poll; pairs with the fence in bell_ring. */
+        atomic_thread_fence(memory_order_seq_cst);
+    }
+}

@@ -1,0 +1,66 @@
+/* The one way to wait: poll while spinning, then while yielding, then between sleeps on a bell.
+ *
+ *     waiter w = {0};
+ *     while (!done())
+ *         poll() ? wait_reset(&w) : wait_pause(&w, bell);
+ *
+ * Whoever makes something pollable rings the bell afterwards. A waiter arms the bell and polls once
+ * more before it sleeps, so that either it sees the change or the ringer sees it armed. */
+#ifndef BASE_WAIT_H
+#define BASE_WAIT_H
+
+#include "base/util.h"
+
+#include <stdatomic.h>
+
+/* A futex, usable across processes. The low bit says that it is armed; the rest counts rings. */
+typedef struct bell {
+    _Atomic uint32_t word;
+} bell;
+
+void bell_wake(bell *b);
+
+static inline void bell_ring(bell *b)
+{
+    /* Orders the caller's stores before the load; pairs with the fence after arming. */
+    atomic_thread_fence(memory_order_seq_cst);
+    if (atomic_load_explicit(&b->word, memory_order_relaxed) & 1)
+        bell_wake(b);
+}
+
+typedef enum wait_phase {
+    WAIT_SPINNING,
+    WAIT_YIELDING, /* from here on `now` is valid */
+    WAIT_DOZING,   /* the next pause sleeps: this poll must leave nothing unwatched */
+} wait_phase;
+
+typedef struct waiter {
+    wait_phase phase;
+    bool polite; /* never spins: it may share a core with the thread that it waits for */
+    uint32_t pauses;
+    uint32_t armed_word;
+    instant idle_since, now;
+    instant wake_by; /* polls lower it, with wait_at_most */
+} waiter;
+
+static inline void wait_reset(waiter *w)
+{
+    w->phase = WAIT_SPINNING;
+    w->pauses = 0;
+}
+
+static inline void wait_at_most(waiter *w, instant until)
+{
+    if (until < w->wake_by)
+        w->wake_by = until;
+}
+
+void wait_pause(waiter *w, bell *b);
+
+/* Stops all spinning in this process: ranks outnumber the cores that they may use. */
+void wait_set_crowded(void);
+
+/* What one poll achieved, in rising order. */
+typedef enum progress { IDLE, MOVED, DONE } progress;
+
+#endif
