@@ -1,0 +1,261 @@
+#include "transport/address.h"
+
+#include "base/options.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "base/util.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+typedef union any_sockaddr {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+} any_sockaddr;
+
+static const uint8_t ipv4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+bool address_is_ipv4(const ip_address *ip)
+{
+    return memcmp(ip->ip, ipv4_prefix, sizeof(ipv4_prefix)) == 0;
+}
+
+bool address_is_loopback(const ip_address *ip)
+{
+    return address_is_ipv4(ip) ? ip->ip[12] == 127 : memcmp(ip->ip, &in6addr_loopback, 16) == 0;
+}
+
+route route_make(uint64_t unix_name, const ip_address ips[MAX_ADDRESSES])
+{
+    route way = {0};
+    if (unix_name != 0)
+        way.stops[way.count++].unix_name = unix_name;
+    for (int i = 0; ips != NULL && i < MAX_ADDRESSES && ips[i].port != 0; i++)
+        way.stops[way.count++].ip = ips[i];
+    return way;
+}
+
+const char *address_text(const address *where, char text[ADDRESS_TEXT_BYTES])
+{
+    char ip[INET6_ADDRSTRLEN];
+    if (where->unix_name != 0)
+        snprintf(text, ADDRESS_TEXT_BYTES, "@plait-%016" PRIx64, where->unix_name);
+    else if (address_is_ipv4(&where->ip))
+        snprintf(text, ADDRESS_TEXT_BYTES, "%s:%u",
+                 inet_ntop(AF_INET, where->ip.ip + 12, ip, sizeof(ip)), where->ip.port);
+    else
+        snprintf(text, ADDRESS_TEXT_BYTES, "[%s]:%u",
+                 inet_ntop(AF_INET6, where->ip.ip, ip, sizeof(ip)), where->ip.port);
+    return text;
+}
+
+static ip_address from_sockaddr(const struct sockaddr *from)
+{
+    ip_address ip;
+    if (from->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const void *)from;
+        memcpy(ip.ip, ipv4_prefix, sizeof(ipv4_prefix));
+        memcpy(ip.ip + 12, &v4->sin_addr, 4);
+        ip.port = ntohs(v4->sin_port);
+    } else {
+        const struct sockaddr_in6 *v6 = (const void *)from;
+        memcpy(ip.ip, &v6->sin6_addr, 16);
+        ip.port = ntohs(v6->sin6_port);
+    }
+    return ip;
+}
+
+static socklen_t to_sockaddr(const address *where, any_sockaddr *to)
+{
+    memset(to, 0, sizeof(*to));
+    if (where->unix_name != 0) {
+        to->local.sun_family = AF_UNIX;
+        const size_t length = strlen(address_text(where, to->local.sun_path));
+        to->local.sun_path[0] = '\0'; /* in place of the @ */
+        return offsetof(struct sockaddr_un, sun_path) + length;
+    }
+    if (address_is_ipv4(&where->ip)) {
+        to->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(where->ip.port)};
+        memcpy(&to->v4.sin_addr, where->ip.ip + 12, 4);
+        return sizeof(to->v4);
+    }
+    to->v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(where->ip.port)};
+    memcpy(&to->v6.sin6_addr, where->ip.ip, 16);
+    return sizeof(to->v6);
+}
+
+static int allowed_family(void)
+{
+    static const int families[] = {AF_UNSPEC, AF_INET, AF_INET6};
+    return families[option_choice(OPTION_IP_VERSION)];
+}
+
+plait_status address_resolve(const char *text, ip_address out[MAX_ADDRESSES], bool *named)
+{
+    const char *colon = strrchr(text, ':');
+    const bool bracketed = colon != NULL && text[0] == '[' && colon[-1] == ']';
+    const size_t length = colon == NULL ? 0 : (size_t)(colon - text) - (bracketed ? 2 : 0);
+    char host[256];
+    uint64_t port;
+    if (length == 0 || length >= sizeof(host) || (!bracketed && strchr(text, ':') != colon) ||
+        !text_to_number(colon + 1, UINT16_MAX, &port) || port == 0)
+        return fail(PLAIT_ERR_ARG,
+                    "\"%.200s\" is not an address; write host:port, 192.0.2.1:port or "
+                    "[2001:db8::1]:port, with a port from 1 to 65535",
+                    text);
+    snprintf(host, sizeof(host), "%.*s", (int)length, text + bracketed);
+
+    struct in6_addr numeric;
+    *named = inet_pton(AF_INET, host, &numeric) != 1 && inet_pton(AF_INET6, host, &numeric) != 1 &&
+             strcmp(host, "localhost") != 0;
+
+    const struct addrinfo hints = {.ai_family = allowed_family(), .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    const int code = getaddrinfo(host, colon + 1, &hints, &found);
+    if (code != 0)
+        return fail(PLAIT_ERR_ARG, "cannot resolve \"%s\": %s; check it, or give an IP address",
+                    host, gai_strerror(code));
+    memset(out, 0, MAX_ADDRESSES * sizeof(*out));
+    int count = 0;
+    for (const struct addrinfo *a = found; a != NULL && count < MAX_ADDRESSES; a = a->ai_next)
+        out[count++] = from_sockaddr(a->ai_addr);
+    freeaddrinfo(found);
+    return PLAIT_OK;
+}
+
+/* NCCL's syntax: prefixes, after an optional ^ (all but these) and = (whole names). */
+static bool name_matches(const char *name, const char *pattern)
+{
+    const bool excluding = *pattern == '^';
+    pattern += excluding;
+    const bool exact = *pattern == '=';
+    pattern += exact;
+
+    const char *item;
+    size_t length;
+    while (text_next_item(&pattern, &item, &length))
+        if (strncmp(name, item, length) == 0 && (!exact || name[length] == '\0'))
+            return !excluding;
+    return excluding;
+}
+
+/* Adds the usable addresses of one family on the interfaces that match both patterns. */
+static int collect(const struct ifaddrs *all, int family, const char *wanted, const char *tier,
+                   ip_address out[MAX_ADDRESSES], int count)
+{
+    if (allowed_family() != AF_UNSPEC && allowed_family() != family)
+        return count;
+    for (const struct ifaddrs *i = all; i != NULL && count < MAX_ADDRESSES; i = i->ifa_next) {
+        if (i->ifa_addr == NULL || i->ifa_addr->sa_family != family || !(i->ifa_flags & IFF_UP) ||
+            !name_matches(i->ifa_name, wanted) || !name_matches(i->ifa_name, tier))
+            continue;
+        const ip_address ip = from_sockaddr(i->ifa_addr);
+        const bool link_local = ip.ip[0] == 0xfe && (ip.ip[1] & 0xc0) == 0x80;
+        if (!link_local)
+            out[count++] = ip;
+    }
+    return count;
+}
+
+plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return fail_errno("cannot list the network interfaces");
+
+        /* Container bridges rarely lead to other hosts, and loopback never does. */
+#define BRIDGES "docker,virbr,br-,cni"
+    static const char *const tiers[] = {"^lo," BRIDGES, BRIDGES, "lo"};
+    const char *setting = option_text(OPTION_IFNAME), *wanted = *setting != '\0' ? setting : "^";
+    *count = 0;
+    for (size_t t = 0; t < COUNT_OF(tiers) && !(*count > 0 && t == COUNT_OF(tiers) - 1); t++) {
+        *count = collect(all, AF_INET, wanted, tiers[t], out, *count);
+        *count = collect(all, AF_INET6, wanted, tiers[t], out, *count);
+    }
+    freeifaddrs(all);
+    if (*count > 0)
+        return PLAIT_OK;
+    return fail(PLAIT_ERR_ARG,
+                "no interface that is up has an address for PLAIT_IFNAME=\"%.80s\" and "
+                "PLAIT_IP_VERSION=%s; `ip addr` lists them, and PLAIT_TRANSPORTS=shm needs none",
+                setting, option_text(OPTION_IP_VERSION));
+}
+
+static void set_flag(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Accepted sockets inherit these settings from their listener. */
+static int socket_open(const address *where, int family)
+{
+    const int fd = fd_adopt(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (fd < 0 || family == AF_UNIX)
+        return fd;
+    set_flag(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* Loopback has no congestion, and BBR's pacing only slows it. */
+    if (address_is_loopback(&where->ip))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    return fd;
+}
+
+int socket_listen(address *where)
+{
+    any_sockaddr name;
+    socklen_t length = to_sockaddr(where, &name);
+    const int fd = socket_open(where, name.any.sa_family);
+    if (fd < 0)
+        return -1;
+    if (where->ip.port != 0)
+        set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (name.any.sa_family == AF_INET6)
+        set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (bind(fd, &name.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, &name.any, &length) != 0) {
+        fd_close(fd);
+        return -1;
+    }
+    if (where->unix_name == 0)
+        where->ip.port = from_sockaddr(&name.any).port;
+    return fd;
+}
+
+/* With no listener on a local port, the kernel may pick that very port for our end. */
+static bool dialed_itself(int fd, const any_sockaddr *target, socklen_t length)
+{
+    any_sockaddr own;
+    return getsockname(fd, &own.any, &(socklen_t){sizeof(own)}) == 0 &&
+           memcmp(&own, target, length) == 0;
+}
+
+int socket_dial(const address *where)
+{
+    any_sockaddr name;
+    const socklen_t length = to_sockaddr(where, &name);
+    const int fd = socket_open(where, name.any.sa_family);
+    if (fd < 0)
+        return -1;
+    if (connect(fd, &name.any, length) == 0 || errno == EINPROGRESS) {
+        if (where->unix_name != 0 || !dialed_itself(fd, &name, length))
+            return fd;
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+        errno = ECONNREFUSED;
+    }
+    fd_close(fd);
+    return -1;
+}
+
+int socket_accept(int listener)
+{
+    return fd_adopt(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}

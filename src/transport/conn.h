@@ -1,0 +1,93 @@
+/* An authenticated connection that carries small typed messages, and descriptors on one host. All
+ * of it runs under the control lock. Handlers run on the control thread, never inside a call made
+ * here, and may close their connection. */
+#ifndef TRANSPORT_CONN_H
+#define TRANSPORT_CONN_H
+
+#include "transport/address.h"
+#include "transport/control.h"
+#include "transport/credential.h"
+
+/* Covers the handshake, every message and frame, and the layout of shared memory. */
+#define WIRE_VERSION 1
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire formats are little-endian structs");
+
+typedef enum conn_purpose { FOR_MEETING, FOR_NOTICES, FOR_DATA, PURPOSE_COUNT } conn_purpose;
+
+enum { NONCE_BYTES = 24 };
+
+/* What both ends vouch for in the handshake. */
+typedef struct greeting {
+    uint32_t speaker; /* keeps one end's proof from serving as the other's */
+    uint32_t purpose;
+    uint64_t job;
+    uint64_t from, to; /* endpoint ids; `to` is 0 for whoever listens */
+    uint8_t dialer_nonce[NONCE_BYTES], acceptor_nonce[NONCE_BYTES];
+} greeting;
+
+typedef struct packet {
+    uint32_t type;
+    uint32_t bytes;
+    const void *body; /* aligned like malloc's; valid during the handler */
+    int fd;           /* or -1; closed after the handler */
+} packet;
+
+typedef struct conn conn;
+
+typedef struct conn_handlers {
+    void (*opened)(conn *); /* may be NULL */
+    void (*received)(conn *, const packet *);
+    void (*closed)(conn *, plait_status); /* with the error text set; the connection is freed */
+} conn_handlers;
+
+struct conn {
+    list_node node; /* on the list of strangers, then the owner's to use */
+    const conn_handlers *handlers;
+    void *owner;
+    greeting greeting;
+    credential credential;
+    bool is_open, is_local;
+
+    /* The rest is private to conn.c and handshake.c. */
+    watch watch;
+    timer timer, lost_packet;
+    const conn_handlers *handshake; /* stands in for `handlers` until the connection is open */
+    struct dialing *dialing;
+    list outbox;
+    bool awaits_room, close_when_sent;
+    uint32_t header[2]; /* type and bytes of the packet being read */
+    size_t bytes_read;
+    void *body;
+    int passed_fd;
+};
+
+/* Tries each address of `way` until one proves `held`. If `way` is a single Unix address that
+ * nobody listens on, it says so at once with PLAIT_ERR_PEER. */
+plait_status conn_dial(const route *way, conn_purpose purpose, uint64_t to, const credential *held,
+                       const conn_handlers *handlers, void *owner, conn **out);
+
+/* Queues a packet, to go once the connection is open. It keeps its own copy of `fd`, which may be
+ * -1. If it cannot, the connection closes with that error. */
+void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd);
+
+/* These three end the caller's use of a connection, with no call to `closed`. */
+void conn_close(conn *c); /* takes NULL */
+void conn_close_when_sent(conn *c);
+int conn_into_socket(conn *c);
+
+typedef struct listener {
+    watch watch;
+    timer pause;
+    bool is_local;
+} listener;
+
+/* Sets errno on failure. Connections that prove a credential of the key ring go to the handlers of
+ * their purpose. */
+plait_status listener_open(listener *l, address *where);
+void listener_close(listener *l);
+void conn_serve(conn_purpose purpose, const conn_handlers *handlers);
+
+/* This process's endpoint id, which greetings carry. */
+void conn_set_identity(uint64_t id);
+
+#endif

@@ -1,0 +1,35 @@
+/* This process as others see it. There is one endpoint, opened on first need and kept until the
+ * process ends, so that communicators come and go without reconnecting. */
+#ifndef TRANSPORT_ENDPOINT_H
+#define TRANSPORT_ENDPOINT_H
+
+#include "base/process.h"
+#include "base/wait.h"
+#include "transport/address.h"
+
+enum { ALLOWS_SHM = 1, ALLOWS_TCP = 2 };
+
+/* What a process tells others about itself. */
+typedef struct card {
+    uint64_t id;      /* random, so never that of an earlier life; also names its Unix socket */
+    uint64_t machine; /* equal for processes that compete for the same cores */
+    cpu_share cpus;
+    int32_t pid;
+    uint32_t transports;
+    ip_address addresses[MAX_ADDRESSES];
+    char host[64];
+} card;
+
+typedef struct endpoint {
+    card card;
+    bell *bell; /* every wait on another process sleeps on it; peers on this host can ring it */
+    int bell_fd;
+} endpoint;
+
+/* Constant once open. */
+extern endpoint self;
+
+/* Needs the control lock, and options that have been checked. */
+plait_status endpoint_open(void);
+
+#endif

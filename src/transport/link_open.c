@@ -1,0 +1,172 @@
+/* How a link gets its wire. The end with the lower id makes it, so there is never a second; the
+ * other end asks. All of this runs under the control lock. */
+#include "transport/link_internal.h"
+
+#include "base/log.h"
+
+static peer_link *link_of(peer *p)
+{
+    if (p->link != NULL)
+        return p->link;
+    peer_link *l = allocate(sizeof(*l));
+    if (l == NULL)
+        return NULL;
+    l->peer = p;
+    l->credit = INITIAL_CREDIT;
+    links_lock();
+    list_append(&links.all, &l->node);
+    links_unlock();
+    p->link = l;
+    return l;
+}
+
+void link_free(peer_link *l)
+{
+    if (l == NULL)
+        return;
+    links_lock();
+    link_end(l, "is gone");
+    list_each (stray, s, &l->strays)
+        in_drop_stray(l, s);
+    list_remove(&l->node);
+    links_unlock();
+    conn_close(l->dialing);
+    if (l->wire != NULL)
+        l->wire->ops->close(l->wire);
+    free(l);
+}
+
+/* Takes the outcome of opening a wire. On failure `p` may be freed, unless the caller holds it. */
+static void install(peer *p, plait_status status, wire *w)
+{
+    peer_link *l = status == PLAIT_OK ? link_of(p) : NULL;
+    if (l == NULL || l->wire != NULL) {
+        if (w != NULL)
+            w->ops->close(w);
+        peer_drop(p, fail(status != PLAIT_OK ? status : PLAIT_ERR_SYSTEM, "cannot be linked to: %s",
+                          plait_last_error()));
+        return;
+    }
+    log_info("linked to process %d on %s over %s", p->card.pid, p->card.host, w->ops->name);
+    w->stirred = link_stirred;
+    links_lock();
+    if (w->own_revocations != NULL)
+        *w->own_revocations = l->revocations;
+    l->wire = w;
+    l->dialing = NULL;
+    links_unlock();
+    link_stirred(w);
+}
+
+static void rings_received(peer *from, const void *body, int fd)
+{
+    (void)body;
+    mapping rings;
+    wire *w = NULL;
+    plait_status status = shm_map(fd, SHM_WRITE, &rings);
+    if (status == PLAIT_OK)
+        status = wire_shm_open(from, rings, &w);
+    install(from, status, w);
+}
+
+static void make_rings(peer *p)
+{
+    mapping rings;
+    wire *w = NULL;
+    int fd;
+    plait_status status = shm_create("plait-rings", wire_shm_bytes(), SHM_WRITE, &fd, &rings);
+    if (status == PLAIT_OK)
+        status = wire_shm_open(p, rings, &w);
+    if (status == PLAIT_OK && !peer_is_self(p))
+        peer_notify(p, NOTICE_LINK_RINGS, NULL, 0, fd);
+    fd_close(fd);
+    install(p, status, w);
+}
+
+static void socket_opened(conn *c)
+{
+    peer *p = c->owner != NULL ? c->owner : peer_find(c->greeting.from);
+    if (p == NULL) {
+        conn_close(c);
+        return;
+    }
+    wire *w = NULL;
+    const plait_status status = wire_tcp_open(p, conn_into_socket(c), &w);
+    p->holders++;
+    install(p, status, w);
+    if (p->link != NULL)
+        p->link->dialing = NULL;
+    peer_release(p);
+}
+
+static void socket_failed(conn *c, plait_status status)
+{
+    peer *p = c->owner;
+    p->link->dialing = NULL;
+    bell_ring(self.bell);
+    install(p, status, NULL);
+}
+
+static const conn_handlers socket_handlers = {.opened = socket_opened, .closed = socket_failed};
+
+void link_peer_ready(peer *p)
+{
+    peer_link *l = p->link;
+    if (l == NULL || !l->wanted || l->opening || l->wire != NULL || !p->introduced)
+        return;
+    l->opening = true;
+    if (p->card.id < self.card.id) {
+        peer_notify(p, NOTICE_LINK_WANTED, NULL, 0, -1);
+    } else if (p->is_local || peer_is_self(p)) {
+        make_rings(p);
+    } else {
+        const route way = route_make(0, p->card.addresses);
+        conn *c;
+        const plait_status status =
+            conn_dial(&way, FOR_DATA, p->card.id, &p->credential, &socket_handlers, p, &c);
+        if (status == PLAIT_OK)
+            l->dialing = c;
+        else
+            install(p, status, NULL);
+    }
+}
+
+static plait_status want(peer *p)
+{
+    peer_connect(p); /* first, since whoever sees the link may read `is_local` */
+    peer_link *l = link_of(p);
+    if (l == NULL)
+        return PLAIT_ERR_NOMEM;
+    l->wanted = true;
+    if (p->gone_since == 0)
+        link_peer_ready(p);
+    return PLAIT_OK;
+}
+
+static void wish_received(peer *from, const void *body, int fd)
+{
+    (void)body, (void)fd;
+    const plait_status status = want(from);
+    if (status != PLAIT_OK)
+        install(from, status, NULL);
+}
+
+plait_status link_to(peer *p, const credential *job, peer_link **out)
+{
+    plait_status status = PLAIT_OK;
+    if (p->link == NULL) {
+        control_lock();
+        p->credential = *job;
+        status = want(p);
+        control_unlock();
+    }
+    *out = p->link;
+    return status;
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    peer_handle(NOTICE_LINK_WANTED, 0, wish_received);
+    peer_handle(NOTICE_LINK_RINGS, 0, rings_received);
+    conn_serve(FOR_DATA, &socket_handlers);
+}

@@ -1,0 +1,93 @@
+/* Another endpoint, or this one, and the notices that pass between the two control threads. The
+ * functions need the control lock; atomic fields may be read without it. */
+#ifndef TRANSPORT_PEER_H
+#define TRANSPORT_PEER_H
+
+#include "base/shm.h"
+#include "transport/conn.h"
+#include "transport/endpoint.h"
+
+enum { MAX_ARENAS = 24 };
+
+typedef enum notice_type {
+    NOTICE_CARD,        /* first on each connection; on one host it brings the sender's bell */
+    NOTICE_ARENA,       /* arena.c */
+    NOTICE_LINK_WANTED, /* link_open.c */
+    NOTICE_LINK_RINGS,
+    NOTICE_BOARD, /* comm/board.c */
+    NOTICE_LEFT,  /* comm/health.c */
+    NOTICE_FAILED,
+    NOTICE_WHERE,
+    NOTICE_HERE,
+    NOTICE_COUNT,
+} notice_type;
+
+typedef struct peer {
+    list_node node;
+    card card;
+    credential credential; /* of the job that last needed this peer */
+    int holders;
+
+    list conns;  /* two, if both ends dialled at once */
+    conn *voice; /* the one that we send on, which keeps our notices in order */
+    bool is_local, attach_failed;
+    bool introduced; /* its card has come over a connection */
+    mapping bell_page;
+    bell *_Atomic bell; /* of a local peer, once introduced */
+
+    _Atomic instant gone_since; /* 0 while it is in touch; the next two are set before it */
+    plait_status gone_status;
+    char *gone_reason;
+
+    struct link *_Atomic link;
+    _Atomic uint32_t arenas_lent;     /* a bit for each of our arenas that it has been sent */
+    _Atomic uint32_t arenas_borrowed; /* a bit for each entry of `arenas` that is mapped */
+    mapping arenas[MAX_ARENAS];
+    list boards; /* sent by it, and not yet claimed by their communicators */
+} peer;
+
+/* Shared memory that a peer has sent for a communicator's rank. */
+typedef struct parcel {
+    list_node node;
+    uint64_t comm;
+    int rank;
+    mapping map;
+} parcel;
+
+/* Finds or makes the peer, and connects to nothing. */
+plait_status peer_hold(const card *who, const credential *job, peer **out);
+void peer_release(peer *p); /* takes NULL */
+
+static inline bool peer_is_self(const peer *p)
+{
+    return p->card.id == self.card.id;
+}
+
+/* Settles `is_local`: two processes are on one host if they can share memory, whatever their host
+ * names. */
+void peer_attach(peer *p);
+
+/* Connects, if need be. A peer that cannot be reached becomes gone. */
+void peer_connect(peer *p);
+
+/* Whether notices flow both ways. */
+bool peer_is_ready(const peer *p);
+
+/* Connects too. A notice to this process is handled before the call returns. */
+void peer_notify(peer *p, notice_type type, const void *body, size_t bytes, int fd);
+
+/* Gives up on a peer, for the reason in the error text. The caller must hold it to use it again. */
+void peer_drop(peer *p, plait_status status);
+
+/* Why a peer is gone, as words that follow its name. Needs no lock. */
+const char *peer_gone_reason(const peer *p);
+
+/* Notices of another size are a fault of the peer. Both are set once, at load time. */
+typedef void notice_handler(peer *from, const void *body, int fd);
+void peer_handle(notice_type type, size_t bytes, notice_handler *handler);
+void peer_handle_loss(void (*handler)(peer *));
+
+/* The peer with this endpoint id that is not gone, or NULL. */
+peer *peer_find(uint64_t id);
+
+#endif

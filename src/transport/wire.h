@@ -1,0 +1,47 @@
+/* An ordered stream of bytes to and from one peer. Nothing here blocks; the links' lock is held. */
+#ifndef TRANSPORT_WIRE_H
+#define TRANSPORT_WIRE_H
+
+#include "transport/peer.h"
+
+#include <sys/uio.h>
+
+typedef struct wire wire;
+
+#define WIRE_ENDED ((ssize_t)-1)
+
+typedef struct wire_ops {
+    const char *name;
+
+    /* These return the bytes moved, 0 for none just now, or WIRE_ENDED. Reading ends only after
+     * all that the peer wrote. `streaming` asks that `into` not be drawn into the cache. */
+    ssize_t (*write)(wire *, const struct iovec *pieces, int count);
+    ssize_t (*read)(wire *, void *into, size_t bytes, bool streaming);
+
+    /* Needs the control lock instead. */
+    void (*close)(wire *);
+
+    /* The rest are for a wire that the kernel carries, and otherwise NULL. */
+    void (*arm)(wire *, bool for_writing); /* calls `stirred` once, when there is work */
+    bool (*is_delivered)(wire *);          /* whether all that we wrote has reached the far host */
+    void (*acknowledge)(wire *);           /* hurries that news to the writer */
+} wire_ops;
+
+struct wire {
+    const wire_ops *ops;
+    peer *peer;
+    void (*stirred)(wire *); /* runs on the control thread */
+
+    /* If the peer can read our memory: how often each end has taken back a buffer on offer. */
+    _Atomic uint32_t *own_revocations;
+    const _Atomic uint32_t *peer_revocations;
+};
+
+/* Both need the control lock, and own their last input even on failure. */
+plait_status wire_tcp_open(peer *p, int socket, wire **out);
+plait_status wire_shm_open(peer *p, mapping rings, wire **out);
+
+/* Of the shared memory for a pair of rings. */
+size_t wire_shm_bytes(void);
+
+#endif

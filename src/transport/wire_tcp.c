@@ -1,0 +1,107 @@
+#include "transport/wire.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+/* Headers and small payloads are read ahead, many to a system call; larger ones land in place. */
+#define READ_AHEAD_BYTES (8 * KIB)
+
+typedef struct tcp_wire {
+    wire wire;
+    watch watch;
+    _Atomic uint32_t armed_for;
+    size_t start, end;
+    char ahead[READ_AHEAD_BYTES];
+} tcp_wire;
+
+static ssize_t outcome(ssize_t moved)
+{
+    if (moved > 0)
+        return moved;
+    return moved < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOBUFS) ? 0 : WIRE_ENDED;
+}
+
+static ssize_t tcp_write(wire *w, const struct iovec *pieces, int count)
+{
+    const struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
+    return outcome(sendmsg(((tcp_wire *)w)->watch.fd, &message, MSG_NOSIGNAL));
+}
+
+static ssize_t tcp_read(wire *w, void *into, size_t bytes, bool streaming)
+{
+    (void)streaming;
+    tcp_wire *t = (tcp_wire *)w;
+    if (t->start == t->end) {
+        if (bytes >= sizeof(t->ahead))
+            return outcome(recv(t->watch.fd, into, bytes, 0));
+        const ssize_t got = outcome(recv(t->watch.fd, t->ahead, sizeof(t->ahead), 0));
+        if (got <= 0)
+            return got;
+        t->start = 0;
+        t->end = got;
+    }
+    bytes = min_size(bytes, t->end - t->start);
+    memcpy(into, t->ahead + t->start, bytes);
+    t->start += bytes;
+    return (ssize_t)bytes;
+}
+
+static void tcp_arm(wire *w, bool for_writing)
+{
+    tcp_wire *t = (tcp_wire *)w;
+    const uint32_t events = EPOLLIN | (for_writing ? EPOLLOUT : 0);
+    if (atomic_exchange(&t->armed_for, events) != events)
+        watch_change(&t->watch, events | EPOLLONESHOT);
+}
+
+static void tcp_ready(watch *ready)
+{
+    tcp_wire *t = CONTAINER_OF(ready, tcp_wire, watch);
+    t->armed_for = 0;
+    t->wire.stirred(&t->wire);
+}
+
+static bool tcp_is_delivered(wire *w)
+{
+    int unacknowledged;
+    return ioctl(((tcp_wire *)w)->watch.fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+}
+
+static void tcp_acknowledge(wire *w)
+{
+    /* An even value sends a delayed ACK now and goes on delaying later ones. */
+    setsockopt(((tcp_wire *)w)->watch.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){2}, sizeof(int));
+}
+
+static void tcp_close(wire *w)
+{
+    tcp_wire *t = (tcp_wire *)w;
+    watch_remove(&t->watch);
+    fd_close(t->watch.fd);
+    free(t);
+}
+
+plait_status wire_tcp_open(peer *p, int socket, wire **out)
+{
+    static const wire_ops ops = {"tcp",   tcp_write,        tcp_read,       tcp_close,
+                                 tcp_arm, tcp_is_delivered, tcp_acknowledge};
+    tcp_wire *t = allocate(sizeof(*t));
+    if (t == NULL) {
+        fd_close(socket);
+        return PLAIT_ERR_NOMEM;
+    }
+    t->wire = (wire){.ops = &ops, .peer = p};
+    t->watch = (watch){socket, tcp_ready};
+    const plait_status status = watch_add(&t->watch, EPOLLONESHOT);
+    if (status == PLAIT_OK)
+        *out = &t->wire;
+    else
+        tcp_close(&t->wire);
+    return status;
+}
