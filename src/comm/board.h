@@ -1,0 +1,57 @@
+/* The board: the shared area of a group that is all on one host. Each rank has a seat with its
+ * counters, two notes for announcing calls, and a ring of slots for bulk data. The whole is
+ * O(ranks), and pages that no call has needed are never touched. collective/onboard.c uses it. */
+#ifndef COMM_BOARD_H
+#define COMM_BOARD_H
+
+#include "base/shm.h"
+#include "base/wait.h"
+
+#include <plait/comm.h>
+
+#include <stdalign.h>
+
+enum { BOARD_SLOTS = 4 };
+
+/* A note has room for a header line, this much about each rank, and a small payload. */
+#define NOTE_BYTES_PER_RANK ((size_t)24)
+#define NOTE_PAYLOAD_BYTES (16 * KIB)
+
+/* Only its owner writes a seat. The first three count rounds, from the start of the board. */
+typedef struct seat {
+    alignas(APART) _Atomic uint64_t posted;     /* its input is in its slot */
+    alignas(APART) _Atomic uint64_t folded;     /* its share of the result is ready */
+    alignas(APART) _Atomic uint64_t taken;      /* it no longer uses anyone's slot or buffer */
+    alignas(APART) _Atomic uint64_t calls_done; /* tells a death after a call from one during it */
+} seat;
+
+typedef struct board_head {
+    alignas(APART) atomic_bool dozing; /* some rank may be asleep */
+    _Atomic uint64_t revoked; /* the first exchange in which a lent buffer was taken back; or 0 */
+    seat seats[];
+} board_head;
+
+typedef struct board {
+    mapping map;
+    board_head *head; /* NULL if the group has no board */
+    char *notes, *slots;
+    size_t note_stride, slot_bytes;
+} board;
+
+/* Polls until the board is there, which rank 0 makes and sends. The members must all be local. */
+plait_status board_open(plait_comm *comm);
+
+/* Needs the control lock. */
+void board_close(plait_comm *comm);
+
+static inline char *board_note(const board *b, int rank, uint64_t number)
+{
+    return b->notes + (2 * (size_t)rank + number % 2) * b->note_stride;
+}
+
+static inline char *board_slot(const board *b, int rank, uint64_t round)
+{
+    return b->slots + ((size_t)rank * BOARD_SLOTS + round % BOARD_SLOTS) * b->slot_bytes;
+}
+
+#endif

@@ -1,0 +1,258 @@
+#include "comm/comm.h"
+
+#include "base/options.h"
+#include "base/text.h"
+#include "comm/health.h"
+#include "kernel/kernel.h"
+#include "transport/link.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+list seated_comms;
+
+static void forget_in_child(void)
+{
+    seated_comms = (list){0};
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+plait_status comm_apply_options(void)
+{
+    const plait_status status = options_check();
+    if (status != PLAIT_OK || kernel_select(option_text(OPTION_KERNELS)))
+        return status;
+    return fail(PLAIT_ERR_ARG, "PLAIT_KERNELS is %s, which this CPU lacks; unset it to get %s",
+                option_text(OPTION_KERNELS), kernel_available(0));
+}
+
+plait_status comm_prepare_process(void)
+{
+    plait_status status = comm_apply_options();
+    if (status == PLAIT_OK) {
+        control_lock();
+        status = endpoint_open();
+        control_unlock();
+    }
+    return status;
+}
+
+plait_status comm_check_options(const plait_comm_options *options)
+{
+    enum { FIRST_RELEASE_BYTES = 32, MAX_BYTES = 4096 };
+    if (options == NULL)
+        return PLAIT_OK;
+    if (options->size < FIRST_RELEASE_BYTES || options->size > MAX_BYTES)
+        return fail(PLAIT_ERR_ARG, "options->size is %zu; start from PLAIT_COMM_OPTIONS_INIT",
+                    options->size);
+    for (size_t i = sizeof(*options); i < options->size; i++)
+        if (((const char *)options)[i] != 0)
+            return fail(PLAIT_ERR_ARG, "`options` sets a field that plait %s lacks; upgrade it",
+                        plait_version());
+    if (options->name != NULL && strnlen(options->name, PLAIT_MAX_NAME + 1) > PLAIT_MAX_NAME)
+        return fail(PLAIT_ERR_ARG, "the name is longer than %d bytes; shorten it", PLAIT_MAX_NAME);
+    if (options->timeout_ms > TIMEOUT_MS_MAX)
+        return fail(PLAIT_ERR_ARG, "timeout_ms is %" PRIu64 "; the most is %" PRIu64 ", a year",
+                    options->timeout_ms, TIMEOUT_MS_MAX);
+    if ((unsigned)options->order > PLAIT_ORDER_ANY)
+        return fail(PLAIT_ERR_ARG, "%d is not an order; use a PLAIT_ORDER_* value", options->order);
+    return PLAIT_OK;
+}
+
+static void apply_options(plait_comm *comm, const plait_comm_options *options,
+                          const plait_comm *parent)
+{
+    const plait_comm_options given = options != NULL ? *options : (plait_comm_options){0};
+    snprintf(comm->name, sizeof(comm->name), "%s", given.name != NULL ? given.name : "");
+    if (parent != NULL) {
+        comm->timeout = parent->timeout;
+        comm->order = parent->order;
+        comm->algorithm = parent->algorithm;
+    } else {
+        comm->timeout = (instant)option_number(OPTION_TIMEOUT_MS) * MILLISECOND;
+        comm->order = PLAIT_ORDER_STABLE + option_choice(OPTION_ORDER);
+        comm->algorithm = option_choice(OPTION_ALGORITHM);
+    }
+    if (given.timeout_ms != 0)
+        comm->timeout = (instant)given.timeout_ms * MILLISECOND;
+    if (given.order != PLAIT_ORDER_DEFAULT)
+        comm->order = given.order;
+}
+
+plait_status comm_create(int rank, int size, const credential *job,
+                         const plait_comm_options *options, const plait_comm *parent,
+                         plait_comm **out)
+{
+    plait_status status = comm_check_options(options);
+    if (status != PLAIT_OK)
+        return status;
+    plait_comm *comm = allocate(sizeof(*comm) + size * sizeof(member));
+    if (comm == NULL)
+        return PLAIT_ERR_NOMEM;
+    comm->generation = process_generation;
+    comm->uses = HANDLE_USE;
+    comm->rank = rank;
+    comm->size = size;
+    comm->members = (member *)(comm + 1);
+    comm->credential = *job;
+    apply_options(comm, options, parent);
+
+    control_lock();
+    status = keyring_hold(job);
+    control_unlock();
+    if (status == PLAIT_OK)
+        *out = comm;
+    else
+        free(comm);
+    return status;
+}
+
+/* Spinning only steals time from the rank that we wait for if there are too few cores. */
+static void notice_crowding(const plait_comm *comm)
+{
+    cpu_share all = self.card.cpus;
+    size_t ranks = 0;
+    for (int r = 0; r < comm->size; r++) {
+        const card *other = &comm->members[r].peer->card;
+        ranks += other->machine == self.card.machine;
+        for (size_t i = 0; other->machine == self.card.machine && i < COUNT_OF(all.mask); i++)
+            all.mask[i] |= other->cpus.mask[i];
+    }
+    if (ranks > cpu_share_cores(&all))
+        wait_set_crowded();
+}
+
+static void take_seats(plait_comm *comm, uint64_t id)
+{
+    comm->id = id;
+    list_append(&seated_comms, &comm->node);
+    for (int r = 0; r < comm->size; r++) {
+        peer_attach(comm->members[r].peer);
+        if (comm->members[r].peer->gone_since != 0)
+            comm->troubled = true;
+    }
+    notice_crowding(comm);
+}
+
+plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
+{
+    for (int r = 0; r < comm->size; r++) {
+        const plait_status status = peer_hold(&cards[r], &comm->credential, &comm->members[r].peer);
+        if (status != PLAIT_OK)
+            return status;
+    }
+    take_seats(comm, id);
+    return PLAIT_OK;
+}
+
+plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *parent,
+                              const int *ranks)
+{
+    int *renumbered = allocate(parent->hosts * sizeof(int)); /* from 1; 0 for a host not yet met */
+    if (renumbered == NULL)
+        return PLAIT_ERR_NOMEM;
+    control_lock();
+    for (int r = 0; r < comm->size; r++) {
+        const member *old = &parent->members[ranks[r]];
+        if (renumbered[old->host] == 0)
+            renumbered[old->host] = ++comm->hosts;
+        comm->members[r].host = renumbered[old->host] - 1;
+        comm->members[r].peer = old->peer;
+        old->peer->holders++;
+    }
+    take_seats(comm, id);
+    control_unlock();
+    free(renumbered);
+    return PLAIT_OK;
+}
+
+bool comm_is_all_local(const plait_comm *comm)
+{
+    for (int r = 0; r < comm->size; r++)
+        if (r != comm->rank && !comm->members[r].peer->is_local)
+            return false;
+    return true;
+}
+
+int comm_lowest_local_rank(const plait_comm *comm)
+{
+    int r = 0;
+    while (r < comm->rank && !comm->members[r].peer->is_local)
+        r++;
+    return r;
+}
+
+void comm_number_hosts(plait_comm *comm, const int *lowest)
+{
+    for (int r = 0; r < comm->size; r++)
+        comm->members[r].host = lowest[r] == r ? comm->hosts++ : comm->members[lowest[r]].host;
+}
+
+static void comm_free(plait_comm *comm)
+{
+    if (comm->workspace != NULL)
+        comm->free_workspace(comm->workspace);
+    health_leave(comm);
+
+    control_lock();
+    if (comm->node.owner != NULL)
+        links_retire(comm->id, comm->rank);
+    list_remove(&comm->node);
+    board_close(comm);
+    for (int r = 0; r < comm->size; r++)
+        peer_release(comm->members[r].peer);
+    keyring_release(&comm->credential);
+    control_unlock();
+    free(comm);
+}
+
+void comm_release(plait_comm *comm, uint32_t uses)
+{
+    const uint32_t left = atomic_fetch_sub(&comm->uses, uses) - uses;
+    if (left == 0)
+        comm_free(comm);
+    else if (left != HANDLE_USE)
+        bell_ring(self.bell); /* another thread's call may be waiting for its turn */
+}
+
+plait_status plait_comm_destroy(plait_comm *comm)
+{
+    if (comm == NULL)
+        return PLAIT_OK;
+    const plait_status status = comm_check_handle(comm);
+    if (status != PLAIT_OK)
+        return api_result(__func__, status);
+    if (comm_operations(comm) == 0) {
+        health_leave(comm);
+        health_linger(comm);
+    }
+    comm_release(comm, HANDLE_USE);
+    return PLAIT_OK;
+}
+
+int plait_comm_rank(const plait_comm *comm)
+{
+    return comm != NULL ? comm->rank : -1;
+}
+
+int plait_comm_size(const plait_comm *comm)
+{
+    return comm != NULL ? comm->size : -1;
+}
+
+const char *plait_comm_name(const plait_comm *comm)
+{
+    return comm != NULL ? comm->name : NULL;
+}
+
+int plait_comm_host(const plait_comm *comm, int rank)
+{
+    const bool known =
+        comm != NULL && comm->stage != COMM_FORMING && rank >= 0 && rank < comm->size;
+    return known ? comm->members[rank].host : -1;
+}

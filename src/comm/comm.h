@@ -1,0 +1,132 @@
+/* A communicator: an id, an epoch and a list of members over endpoints. */
+#ifndef COMM_COMM_H
+#define COMM_COMM_H
+
+#include "comm/board.h"
+#include "transport/peer.h"
+
+#include <plait/comm.h>
+
+typedef enum whereabouts { SILENT, UNAWARE, PRESENT } whereabouts;
+
+typedef struct member {
+    peer *peer;
+    int host;
+
+    /* From its farewell; `has_left` is stored last. */
+    atomic_bool has_left;
+    bool aborted;
+    uint64_t calls_done, link_bytes;
+
+    /* From its answer to an inquiry, under the control lock. */
+    whereabouts answer;
+    uint64_t calls_entered;
+} member;
+
+typedef enum comm_stage { COMM_FORMING, COMM_READY, COMM_FINALIZED } comm_stage;
+
+/* `uses` holds this for the user's handle, plus one for each unfinished operation. */
+#define HANDLE_USE (UINT32_C(1) << 31)
+
+struct plait_comm {
+    list_node node; /* on the list of those with members */
+    unsigned generation;
+    _Atomic uint32_t uses;
+    _Atomic comm_stage stage;
+
+    uint64_t id;
+    uint32_t epoch;
+    int rank, size, hosts;
+    member *members;
+    credential credential;
+    board board; /* if all members, and more than one, are on one host */
+
+    char name[PLAIT_MAX_NAME + 1];
+    instant timeout;
+    plait_order order;
+    int algorithm; /* PLAIT_ALGORITHM's choice */
+
+    /* Collective calls, which run one at a time in this order. Forming the group is call 0. */
+    uint64_t calls_issued;
+    _Atomic uint64_t calls_entered, calls_done;
+
+    /* See health.h. The rest of this block is written under the control lock. */
+    atomic_bool troubled;
+    atomic_bool failed; /* stored after the next three */
+    failure error;
+    uint64_t failed_call;
+    instant failed_at;
+    instant inquiry_ends;
+    bool has_left;
+
+    struct workspace *workspace; /* the collective layer's */
+    void (*free_workspace)(struct workspace *);
+};
+
+/* Checks the PLAIT_* variables, and applies those that concern the whole process. */
+plait_status comm_apply_options(void);
+
+/* Also opens the endpoint. It comes before anything below. */
+plait_status comm_prepare_process(void);
+
+/* A handle with no members yet. Options that are not given come from `parent`, if there is one. */
+plait_status comm_create(int rank, int size, const credential *job,
+                         const plait_comm_options *options, const plait_comm *parent,
+                         plait_comm **out);
+
+/* Checks options without making anything. */
+plait_status comm_check_options(const plait_comm_options *options);
+
+/* Gives a new communicator its id and members. Needs the control lock. */
+plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards);
+
+/* Likewise, with rank i being `ranks[i]` of `parent`; this also settles the hosts. */
+plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *parent,
+                              const int *ranks);
+
+bool comm_is_all_local(const plait_comm *comm);
+
+/* The lowest rank that this one shares memory with, itself included. */
+int comm_lowest_local_rank(const plait_comm *comm);
+
+/* Numbers the hosts, given for each rank the lowest one on its host. */
+void comm_number_hosts(plait_comm *comm, const int *lowest);
+
+/* Refuses NULL, and a handle from before a fork. */
+static inline plait_status comm_check_handle(const plait_comm *comm)
+{
+    if (comm == NULL)
+        return fail_null("comm");
+    return comm->generation == process_generation ? PLAIT_OK : fail_inherited("communicator");
+}
+
+/* Also refuses one that cannot take operations. */
+static inline plait_status comm_check_ready(const plait_comm *comm)
+{
+    const plait_status status = comm_check_handle(comm);
+    if (status != PLAIT_OK || comm->stage == COMM_READY)
+        return status;
+    return fail(PLAIT_ERR_USAGE, comm->stage == COMM_FORMING
+                                     ? "the communicator has not formed; first wait for the group "
+                                       "that creates it to succeed"
+                                     : "the communicator has been finalized; destroy it");
+}
+
+static inline uint32_t comm_operations(const plait_comm *comm)
+{
+    return comm->uses & ~HANDLE_USE;
+}
+
+static inline void comm_hold(plait_comm *comm)
+{
+    /* Relaxed: the caller's handle already keeps the communicator alive. */
+    atomic_fetch_add_explicit(&comm->uses, 1, memory_order_relaxed);
+}
+
+/* Gives back one use or HANDLE_USE. With the last, the rank leaves and is freed. */
+void comm_release(plait_comm *comm, uint32_t uses);
+
+/* Those that have members, for handlers of notices. Needs the control lock. */
+extern list seated_comms;
+
+#endif

@@ -1,0 +1,238 @@
+#include "comm/health.h"
+
+#include "base/log.h"
+#include "transport/link.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* News and data travel apart, so each gets this long to catch up with the other. */
+#define GRACE (200 * MILLISECOND)
+
+typedef struct failure_notice {
+    uint64_t comm;
+    uint64_t call; /* the first that the failed rank did not finish */
+    uint32_t status;
+    char text[ERROR_TEXT_BYTES - 4];
+} failure_notice;
+
+rank_label label_rank(const plait_comm *comm, int rank)
+{
+    const card *who = rank == comm->rank ? &self.card : &comm->members[rank].peer->card;
+    rank_label label;
+    snprintf(label.text, sizeof(label.text), "rank %d (pid %d on %s)", rank, who->pid, who->host);
+    return label;
+}
+
+plait_status health_error(const plait_comm *comm)
+{
+    return comm->failed ? failure_raise(&comm->error) : PLAIT_OK;
+}
+
+/* Needs the control lock. False if an earlier error has stuck. */
+static bool stick(plait_comm *comm, plait_status status, uint64_t call)
+{
+    if (comm->failed)
+        return false;
+    failure_keep(&comm->error, status);
+    comm->failed_call = call;
+    comm->failed_at = clock_now();
+    comm->failed = comm->troubled = true;
+    log_info("rank %d of \"%s\" failed: %s", comm->rank, comm->name, comm->error.text);
+    bell_ring(self.bell);
+    return true;
+}
+
+/* Every rank passes the news on, so it reaches those with no connection to where it began, and
+ * always arrives before the farewell of a rank that leaves because of it. */
+static void spread(const plait_comm *comm, const failure_notice *notice)
+{
+    for (int r = 0; r < comm->size && comm->node.owner != NULL; r++) {
+        peer *p = comm->members[r].peer;
+        if (r != comm->rank && (p->voice != NULL || peer_is_self(p)))
+            peer_notify(p, NOTICE_FAILED, notice, sizeof(*notice), -1);
+    }
+}
+
+static void failure_received(peer *from, const void *body, int fd)
+{
+    (void)from, (void)fd;
+    const failure_notice *notice = body;
+    list_each (plait_comm, comm, &seated_comms) {
+        if (comm->id != notice->comm || comm->has_left)
+            continue;
+        error_set("%.*s", (int)sizeof(notice->text), notice->text);
+        if (stick(comm, notice->status, notice->call))
+            spread(comm, notice);
+    }
+}
+
+plait_status health_fail(plait_comm *comm, plait_status status)
+{
+    failure_notice notice = {comm->id, comm->calls_done, status, ""};
+    if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_MISMATCH) {
+        snprintf(notice.text, sizeof(notice.text), "%.1000s", plait_last_error());
+    } else {
+        notice.status = PLAIT_ERR_PEER;
+        snprintf(notice.text, sizeof(notice.text), "%s failed: %.800s",
+                 label_rank(comm, comm->rank).text, plait_last_error());
+    }
+    control_lock();
+    if (stick(comm, status, 0))
+        spread(comm, &notice);
+    control_unlock();
+    return health_error(comm);
+}
+
+static void peer_lost(peer *p)
+{
+    list_each (plait_comm, comm, &seated_comms)
+        for (int r = 0; r < comm->size; r++)
+            if (comm->members[r].peer == p)
+                comm->troubled = true;
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
+    peer_handle_loss(peer_lost);
+}
+
+/* ---- Can an operation still finish? ---- */
+
+/* In this order: a farewell is handled before the end of its connection. */
+static bool has_vanished(const member *m)
+{
+    return m->peer->gone_since != 0 && !m->has_left;
+}
+
+/* The first member to vanish without finishing `call`, or -1. Later ones may be its victims. */
+static int first_to_vanish(const plait_comm *comm, uint64_t call)
+{
+    int first = -1;
+    for (int r = 0; r < comm->size; r++) {
+        const member *m = &comm->members[r];
+        if (has_vanished(m) &&
+            (comm->board.head == NULL || comm->board.head->seats[r].calls_done <= call) &&
+            (first < 0 || m->peer->gone_since < comm->members[first].peer->gone_since))
+            first = r;
+    }
+    return first;
+}
+
+static plait_status blame(const plait_comm *comm, int rank)
+{
+    const member *m = &comm->members[rank];
+    const rank_label who = label_rank(comm, rank);
+    if (!m->has_left)
+        return fail(m->peer->gone_status, "%s %s", who.text, peer_gone_reason(m->peer));
+    return fail(PLAIT_ERR_PEER,
+                "%s %s after %" PRIu64 " collective calls, while other ranks still needed it",
+                who.text, m->aborted ? "aborted" : "left the group",
+                m->calls_done - (m->calls_done > 0));
+}
+
+static bool grace_is_over(instant since, waiter *w)
+{
+    wait_at_most(w, since + GRACE);
+    return clock_now() >= since + GRACE;
+}
+
+plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w)
+{
+    if (comm->failed && (call >= comm->failed_call || grace_is_over(comm->failed_at, w)))
+        return health_error(comm);
+
+    /* With no board we cannot see whether a dead rank had done its part. If it had not, the ranks
+     * that it was to send to will say so at once. */
+    const int dead = first_to_vanish(comm, call);
+    if (dead >= 0 &&
+        (comm->board.head != NULL || grace_is_over(comm->members[dead].peer->gone_since, w)))
+        return blame(comm, dead);
+
+    for (int r = 0; r < comm->size; r++)
+        if (comm->members[r].has_left && comm->members[r].calls_done <= call)
+            return blame(comm, dead >= 0 ? dead : r);
+    return PLAIT_OK;
+}
+
+static bool has_said_all(const member *m)
+{
+    return m->has_left && link_has_read(m->peer->link, m->link_bytes);
+}
+
+plait_status health_check_partner(const plait_comm *comm, int rank, const waiter *w)
+{
+    if (comm->failed)
+        return health_error(comm);
+    if (rank != PLAIT_ANY_SOURCE) /* a death shows as the end of the link */
+        return has_said_all(&comm->members[rank]) ? blame(comm, rank) : PLAIT_OK;
+    if (w->phase != WAIT_DOZING)
+        return PLAIT_OK;
+
+    /* Nothing has come for a while, and the rank that was to send may be one that is no more. */
+    const int dead = first_to_vanish(comm, NOT_A_CALL);
+    if (dead >= 0)
+        return blame(comm, dead);
+    int left = 0;
+    for (int r = 0; r < comm->size; r++) {
+        if (!has_said_all(&comm->members[r]))
+            continue;
+        if (comm->members[r].aborted || ++left == comm->size - 1)
+            return blame(comm, r);
+    }
+    return PLAIT_OK;
+}
+
+plait_status health_check_present(const plait_comm *comm, int rank)
+{
+    const member *m = &comm->members[rank];
+    return m->peer->gone_since != 0 || m->has_left ? blame(comm, rank) : PLAIT_OK;
+}
+
+plait_status health_explain_loss(const plait_comm *comm, int rank, instant since, waiter *w)
+{
+    const plait_status status = health_check_present(comm, rank);
+    if (status != PLAIT_OK || !grace_is_over(since, w))
+        return status;
+    return fail(PLAIT_ERR_PEER, "%s %s", label_rank(comm, rank).text,
+                link_end_reason(comm->members[rank].peer->link));
+}
+
+/* ---- The user's view ---- */
+
+plait_status plait_comm_abort(plait_comm *comm)
+{
+    if (comm == NULL)
+        return PLAIT_OK;
+    const plait_status status = comm_check_handle(comm);
+    if (status != PLAIT_OK)
+        return api_result(__func__, status);
+    control_lock();
+    stick(comm, fail(PLAIT_ERR_ABORTED, "the communicator was aborted; destroy it"), 0);
+    control_unlock();
+    health_leave(comm);
+    return PLAIT_OK;
+}
+
+static plait_status async_error(const plait_comm *comm)
+{
+    const plait_status status = comm_check_handle(comm);
+    if (status != PLAIT_OK || !comm->troubled)
+        return status;
+    if (comm->failed)
+        return health_error(comm);
+    if (comm->stage != COMM_READY)
+        return PLAIT_OK;
+    int culprit = first_to_vanish(comm, NOT_A_CALL);
+    for (int r = 0; r < comm->size && culprit < 0; r++)
+        if (comm->members[r].has_left && comm->members[r].aborted)
+            culprit = r;
+    return culprit >= 0 ? blame(comm, culprit) : PLAIT_OK;
+}
+
+plait_status plait_comm_async_error(plait_comm *comm)
+{
+    return api_result(__func__, async_error(comm));
+}

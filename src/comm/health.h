@@ -1,0 +1,53 @@
+/* Failure and departure.
+ *
+ * A communicator's first error sticks, and spreads over the notice connections with its text, which
+ * names the rank at fault and never the messenger. A member's death or farewell only marks the
+ * communicator `troubled`: an operation that can still finish does, and one that is stuck asks here
+ * whether it ever could. The caller holds no lock, and only health_fail makes an error stick. */
+#ifndef COMM_HEALTH_H
+#define COMM_HEALTH_H
+
+#include "comm/comm.h"
+
+#include <plait/collective.h>
+
+/* "rank 2 (pid 4242 on node7)" */
+typedef struct rank_label {
+    char text[128];
+} rank_label;
+
+rank_label label_rank(const plait_comm *comm, int rank);
+
+/* Makes the error in the thread's text the communicator's, unless it has one. Returns the one that
+ * stuck. */
+plait_status health_fail(plait_comm *comm, plait_status status);
+
+/* The sticky error, or PLAIT_OK. */
+plait_status health_error(const plait_comm *comm);
+
+/* Whether collective number `call` can still finish. */
+plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w);
+
+/* Whether a message to or from `rank`, which may be PLAIT_ANY_SOURCE, can still pass. The answer is
+ * stale if the message has finished meanwhile. */
+plait_status health_check_partner(const plait_comm *comm, int rank, const waiter *w);
+
+/* Whether `rank` has neither left nor died. */
+plait_status health_check_present(const plait_comm *comm, int rank);
+
+/* For a message that its link lost at `since`. PLAIT_OK while the cause may yet be heard. */
+plait_status health_explain_loss(const plait_comm *comm, int rank, instant since, waiter *w);
+
+/* For an operation past its deadline: asks every member where it is, and returns PLAIT_OK until it
+ * can say who is late. `call` is the collective's number, or NOT_A_CALL for a message. */
+#define NOT_A_CALL UINT64_MAX
+plait_status health_time_out(plait_comm *comm, uint64_t call, const char *what, instant deadline,
+                             waiter *w);
+
+/* Says farewell, once. */
+void health_leave(plait_comm *comm);
+
+/* Waits, briefly, until what this rank has sent would survive its exit. */
+void health_linger(const plait_comm *comm);
+
+#endif

@@ -1,0 +1,121 @@
+/* Who is late? The rank that we wait for may itself be waiting, so at a deadline we ask them all.
+ * Control threads answer, whatever their programs are doing. */
+#include "comm/health.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+#define ANSWER_PATIENCE (500 * MILLISECOND)
+
+enum { MOST_RANKS_NAMED = 5 };
+
+/* The question, and with the last two filled in, the answer. */
+typedef struct inquiry {
+    uint64_t comm;
+    uint32_t asker, asked;
+    uint64_t whereabouts, calls_entered;
+} inquiry;
+
+static plait_comm *find(uint64_t id, uint32_t rank)
+{
+    list_each (plait_comm, comm, &seated_comms)
+        if (comm->id == id && (uint32_t)comm->rank == rank)
+            return comm;
+    return NULL;
+}
+
+static void question_received(peer *from, const void *body, int fd)
+{
+    (void)fd;
+    inquiry answer = *(const inquiry *)body;
+    const plait_comm *comm = find(answer.comm, answer.asked);
+    answer.whereabouts = comm != NULL && !comm->has_left ? PRESENT : UNAWARE;
+    answer.calls_entered = comm != NULL ? comm->calls_entered : 0;
+    peer_notify(from, NOTICE_HERE, &answer, sizeof(answer), -1);
+}
+
+static void answer_received(peer *from, const void *body, int fd)
+{
+    (void)from, (void)fd;
+    const inquiry *answer = body;
+    plait_comm *comm = find(answer->comm, answer->asker);
+    if (comm == NULL || answer->asked >= (uint32_t)comm->size)
+        return;
+    comm->members[answer->asked].answer = answer->whereabouts;
+    comm->members[answer->asked].calls_entered = answer->calls_entered;
+    bell_ring(self.bell);
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    peer_handle(NOTICE_WHERE, sizeof(inquiry), question_received);
+    peer_handle(NOTICE_HERE, sizeof(inquiry), answer_received);
+}
+
+static void ask_all(plait_comm *comm, instant now)
+{
+    comm->inquiry_ends = now + ANSWER_PATIENCE;
+    for (int r = 0; r < comm->size; r++) {
+        comm->members[r].answer = SILENT;
+        peer_notify(comm->members[r].peer, NOTICE_WHERE,
+                    &(inquiry){.comm = comm->id, .asker = comm->rank, .asked = r}, sizeof(inquiry),
+                    -1);
+    }
+}
+
+static bool all_have_answered(const plait_comm *comm)
+{
+    for (int r = 0; r < comm->size; r++)
+        if (comm->members[r].answer == SILENT && comm->members[r].peer->gone_since == 0)
+            return false;
+    return true;
+}
+
+/* NULL if nothing is wrong with it. */
+static const char *finding(const member *m, uint64_t call)
+{
+    if (m->has_left)
+        return NULL;
+    if (m->peer->gone_since != 0)
+        return peer_gone_reason(m->peer);
+    if (m->answer == SILENT)
+        return "does not answer, so it is stopped or cut off";
+    if (m->answer == UNAWARE && call != 0)
+        return "has left the group";
+    return call != NOT_A_CALL && m->calls_entered <= call ? "has not made that call" : NULL;
+}
+
+static plait_status report(const plait_comm *comm, uint64_t call, const char *what)
+{
+    char findings[700] = "";
+    int found = 0;
+    for (int r = 0; r < comm->size; r++) {
+        const char *wrong = finding(&comm->members[r], call);
+        if (wrong != NULL && ++found <= MOST_RANKS_NAMED)
+            text_append(findings, sizeof(findings), "%s %s; ", label_rank(comm, r).text, wrong);
+    }
+    if (found > MOST_RANKS_NAMED)
+        text_append(findings, sizeof(findings), "%d more are late; ", found - MOST_RANKS_NAMED);
+    if (found == 0 && call != NOT_A_CALL)
+        text_append(findings, sizeof(findings), "every rank has made that call by now; ");
+    return fail(PLAIT_ERR_TIMEOUT,
+                "%" PRId64 " ms passed waiting for %s: %sif that is only slowness, raise "
+                "PLAIT_TIMEOUT_MS",
+                comm->timeout / MILLISECOND, what, findings);
+}
+
+plait_status health_time_out(plait_comm *comm, uint64_t call, const char *what, instant deadline,
+                             waiter *w)
+{
+    plait_status status = PLAIT_OK;
+    control_lock();
+    /* Operations share an inquiry, but not one that is older than their deadline. */
+    if (comm->inquiry_ends < deadline + ANSWER_PATIENCE)
+        ask_all(comm, w->now);
+    if (w->now >= comm->inquiry_ends || all_have_answered(comm))
+        status = report(comm, call, what);
+    wait_at_most(w, comm->inquiry_ends);
+    control_unlock();
+    return status;
+}

@@ -1,0 +1,38 @@
+/* How ranks find each other. Each sends its card to the host of the meeting, who sends them all the
+ * roster and forgets them. */
+#ifndef COMM_MEETING_H
+#define COMM_MEETING_H
+
+#include "comm/comm.h"
+#include "comm/unique_id.h"
+
+enum { MEETING_JOIN = 1, MEETING_ROSTER, MEETING_DENIAL };
+
+typedef struct join_request {
+    uint32_t rank, size;
+    int64_t patience; /* what is left of the rank's deadline */
+    card card;
+} join_request;
+
+typedef struct roster {
+    uint64_t comm;
+    card cards[];
+} roster;
+
+/* A denial's body is a `failure`. */
+
+/* Hosts the meeting of `id` in this process. Needs the control lock. */
+plait_status meeting_host(const meeting_id *id);
+
+/* One rank's attempt to join. */
+typedef struct joining joining;
+
+plait_status join_start(plait_comm *comm, const meeting_id *id, joining **out);
+
+/* Sets `*done` once the communicator has its members. The attempt keeps its own deadline. */
+plait_status join_poll(const joining *j, bool *done);
+
+/* Cancels the attempt, if it is under way. Takes NULL. */
+void join_free(joining *j);
+
+#endif

@@ -1,0 +1,92 @@
+#include "comm/unique_id.h"
+
+#include "base/options.h"
+#include "comm/comm.h"
+#include "comm/meeting.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static uint32_t checksum(meeting_id id)
+{
+    id.checksum = 0;
+    return derive_id(0, &id, sizeof(id));
+}
+
+static void seal(meeting_id id, plait_unique_id *out)
+{
+    memcpy(id.mark, "pl", sizeof(id.mark));
+    id.version = WIRE_VERSION;
+    id.checksum = checksum(id);
+    memcpy(out, &id, sizeof(id));
+}
+
+plait_status id_open(const plait_unique_id *sealed, meeting_id *out)
+{
+    if (sealed == NULL)
+        return fail_null("id");
+    memcpy(out, sealed, sizeof(*out));
+    if (memcmp(out->mark, "pl", sizeof(out->mark)) == 0 && out->version != WIRE_VERSION)
+        return fail(PLAIT_ERR_ARG,
+                    "the id is of version %d, and this plait reads version %d; use one version "
+                    "of plait on all ranks",
+                    out->version, WIRE_VERSION);
+    if (out->checksum != checksum(*out))
+        return fail(PLAIT_ERR_ARG,
+                    "`id` is not a unique id, or is damaged; make one with plait_unique_id_create "
+                    "and carry all %d bytes to every rank",
+                    PLAIT_UNIQUE_ID_BYTES);
+    return PLAIT_OK;
+}
+
+plait_status id_create(meeting_id *out)
+{
+    *out = (meeting_id){.venue = AT_MAKER, .unix_name = self.card.id};
+    memcpy(out->addresses, self.card.addresses, sizeof(out->addresses));
+    random_fill(&out->credential, sizeof(out->credential));
+    control_lock();
+    const plait_status status = meeting_host(out);
+    control_unlock();
+    return status;
+}
+
+/* The host is no part of the job's id, since each machine may know it by another name. */
+plait_status id_for_address(const char *text, meeting_id *out)
+{
+    *out = (meeting_id){0};
+    bool named;
+    const plait_status status = address_resolve(text, out->addresses, &named);
+    if (status != PLAIT_OK)
+        return status;
+    out->venue = named ? AT_ROOT_ANYWHERE : AT_ROOT;
+    const char *job = option_text(OPTION_JOB_ID);
+    return credential_from_user(derive_id(out->addresses[0].port, job, strlen(job)),
+                                &out->credential);
+}
+
+plait_status id_for_local_job(const char *identity, meeting_id *out)
+{
+    *out = (meeting_id){.venue = AT_ROOT};
+    out->unix_name = derive_id(getuid(), identity, strlen(identity));
+    return credential_from_user(out->unix_name, &out->credential);
+}
+
+plait_status plait_unique_id_create(plait_unique_id *out)
+{
+    meeting_id id;
+    plait_status status = out == NULL ? fail_null("out") : comm_prepare_process();
+    if (status == PLAIT_OK && (status = id_create(&id)) == PLAIT_OK)
+        seal(id, out);
+    return api_result(__func__, status);
+}
+
+plait_status plait_unique_id_from_address(const char *root, plait_unique_id *out)
+{
+    meeting_id id;
+    plait_status status = root == NULL  ? fail_null("root")
+                          : out == NULL ? fail_null("out")
+                                        : comm_prepare_process();
+    if (status == PLAIT_OK && (status = id_for_address(root, &id)) == PLAIT_OK)
+        seal(id, out);
+    return api_result(__func__, status);
+}
