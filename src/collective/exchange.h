@@ -1,0 +1,146 @@
+/* Every collective is an exchange: each rank offers a block to each other, and either copies or
+ * folds the blocks offered to it. The kinds differ only in which blocks those are, so the board and
+ * the direct algorithm each serve all of them with one piece of code. */
+#ifndef COLLECTIVE_EXCHANGE_H
+#define COLLECTIVE_EXCHANGE_H
+
+#include "base/dtype.h"
+#include "base/util.h"
+
+#include <string.h>
+
+typedef enum call_kind {
+    CALL_BARRIER,
+    CALL_ALL_REDUCE,
+    CALL_REDUCE,
+    CALL_BROADCAST,
+    CALL_ALL_GATHER,
+    CALL_REDUCE_SCATTER,
+    CALL_ALL_TO_ALL,
+    CALL_ALL_GATHER_V,
+    CALL_REDUCE_SCATTER_V,
+    CALL_ALL_TO_ALL_V,
+    CALL_GATHER,
+    CALL_SCATTER,
+    CALL_SPLIT, /* these two only name signatures */
+    CALL_INIT,
+    CALL_KINDS,
+} call_kind;
+
+typedef struct call_traits {
+    const char *name;
+    bool reduces, rooted;
+    bool personal; /* each rank is offered a block of its own */
+    bool varying;  /* blocks have their own counts */
+} call_traits;
+
+extern const call_traits calls[CALL_KINDS];
+
+enum { OP_PREMUL_SUM = BUILTIN_OP_COUNT };
+
+/* What all ranks must agree on, beside the exchange's number. It has no padding. */
+typedef struct signature {
+    uint64_t count; /* for varying blocks their total, or 0 where ranks cannot know it */
+    int32_t root;   /* CALL_INIT: the algorithm */
+    uint8_t kind, type;
+    uint16_t op; /* CALL_INIT: the order */
+} signature;
+
+static inline bool signatures_match(const signature *a, const signature *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+typedef struct call_text {
+    char text[128];
+} call_text;
+
+/* "all_reduce(count 8, f32, sum)" */
+call_text signature_text(const signature *call);
+
+/* In bytes. */
+typedef struct span {
+    size_t offset, bytes;
+} span;
+
+enum { EVERY_RANK = -1 };
+
+/* Where in a buffer each rank's block lies. All zeroes gives every rank an empty one. */
+typedef struct blocks {
+    const span *spans; /* by rank, if they vary */
+    size_t bytes;
+    size_t stride; /* 0 if all are the same block */
+    size_t extent; /* of the buffer; blocks are cut off there */
+    int only;      /* the one rank that has a block, or EVERY_RANK */
+} blocks;
+
+static inline span block_of(const blocks *b, int rank)
+{
+    if (b->spans != NULL)
+        return b->spans[rank];
+    if (b->only != EVERY_RANK && b->only != rank)
+        return (span){0};
+    const size_t offset = min_size(rank * b->stride, b->extent);
+    return (span){offset, min_size(b->bytes, b->extent - offset)};
+}
+
+static inline blocks one_block(size_t bytes, int only)
+{
+    return (blocks){.bytes = bytes, .extent = bytes, .only = only};
+}
+
+static inline blocks block_each(size_t bytes, int ranks)
+{
+    return (blocks){.bytes = bytes, .stride = bytes, .extent = bytes * ranks, .only = EVERY_RANK};
+}
+
+/* One vector in nearly equal parts, on cache lines; the last may be short or empty. */
+static inline blocks parts_of(size_t bytes, int ranks)
+{
+    const size_t part = round_up(divide_up(bytes, ranks), CACHE_LINE);
+    return (blocks){.bytes = part, .stride = part, .extent = bytes, .only = EVERY_RANK};
+}
+
+/* The part of a span from `start` on, of at most `most` bytes. */
+static inline span piece_of(span whole, size_t start, size_t most)
+{
+    return start < whole.bytes ? (span){whole.offset + start, min_size(whole.bytes - start, most)}
+                               : (span){0};
+}
+
+typedef struct exchange {
+    signature signature; /* of the user's call, which may take more than one exchange */
+    call_kind kind;
+    int rank, size, root;
+    const char *send;
+    char *recv;
+    blocks out, in;     /* in `send` and in `recv` */
+    size_t unit;        /* a block's bytes as all ranks know them: if they vary, the mean or 0 */
+    bool overwrites;    /* blocks that others are offered are replaced by those that come in */
+    const void *scales; /* by rank, for a pre-multiplied sum */
+} exchange;
+
+/* Writing a result this large through the cache would only evict what is useful. */
+#define STREAMING_BYTES (8 * MIB)
+
+/* Input that is overwritten has just been read, and is in the cache already. */
+static inline bool exchange_streams(const exchange *x)
+{
+    return x->in.extent >= STREAMING_BYTES && !x->overwrites;
+}
+
+/* What a rank means to pass with one other, in bytes. */
+typedef struct dealings {
+    uint64_t gives, takes;
+} dealings;
+
+static inline dealings dealings_with(const exchange *x, int rank)
+{
+    return (dealings){block_of(&x->out, rank).bytes, block_of(&x->in, rank).bytes};
+}
+
+/* These give PLAIT_ERR_MISMATCH, showing both calls. */
+plait_status fail_signatures(const exchange *x, int other, const signature *theirs);
+plait_status check_dealings(const exchange *x, int other, dealings theirs);
+
+#endif

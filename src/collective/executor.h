@@ -1,0 +1,40 @@
+/* Runs any algorithm's schedule over a port, a few slices at a time. */
+#ifndef COLLECTIVE_EXECUTOR_H
+#define COLLECTIVE_EXECUTOR_H
+
+#include "collective/algorithm.h"
+#include "collective/order.h"
+#include "collective/port.h"
+
+enum { LANES = 4 };
+
+/* Takes one slice after another through the schedule. */
+typedef struct lane {
+    size_t slice, next_step;
+    message *messages; /* of the current stage */
+    size_t posted;
+    char *scratch;
+} lane;
+
+/* Zeroes to start with, but for `tree`; its storage is reused. */
+typedef struct executor {
+    host_tree *tree;
+    const exchange *exchange;
+    schedule schedule;
+    size_t slice_bytes, scratch_stride;
+    size_t slices, slices_begun;
+    lane lanes[LANES];
+    size_t lanes_in_use;
+    char *storage;
+    size_t storage_bytes;
+    const void **sources;
+} executor;
+
+plait_status executor_start(executor *e, const exchange *x, const algorithm *how);
+plait_status executor_step(executor *e, port *p, progress *made);
+
+/* Lets go of whatever is in flight. */
+void executor_cancel(executor *e);
+void executor_free(executor *e);
+
+#endif

@@ -1,0 +1,147 @@
+/* Send and receive. */
+#include "collective/buffers.h"
+#include "collective/operation.h"
+#include "collective/overlinks.h"
+#include "comm/health.h"
+
+#include <stdio.h>
+
+typedef struct transfer {
+    operation operation;
+    direction way;
+    int partner, tag;
+    plait_dtype type;
+    int *source;
+    instant lost_at;
+    message message;
+} transfer;
+
+static plait_status start(operation *op)
+{
+    transfer *t = (transfer *)op;
+    if (t->way == OUTWARD && op->comm->troubled) {
+        /* A short message to nobody would seem to succeed. */
+        const plait_status status = health_check_present(op->comm, t->partner);
+        if (status != PLAIT_OK)
+            return status;
+    }
+    return post_message(op->comm, &t->message, t->way, t->partner);
+}
+
+static plait_status fail_misfit(const transfer *t)
+{
+    const message *m = &t->message;
+    const plait_dtype sent = dtype_valid(m->envelope.type) ? m->envelope.type : PLAIT_U8;
+    return fail(
+        PLAIT_ERR_MISMATCH,
+        "rank %d called send(count %zu, %s, tag %d), but rank %d called recv(count %zu, %s, "
+        "tag %d); give both the same count and type",
+        m->envelope.from, m->sent_bytes / dtype_size(sent), dtypes[sent].name, t->tag,
+        m->envelope.to, m->bytes / dtype_size(t->type), dtypes[t->type].name, t->tag);
+}
+
+static plait_status advance(operation *op, waiter *w, progress *made)
+{
+    transfer *t = (transfer *)op;
+    const message *m = &t->message;
+    const message_state state = message_poll(m);
+    if (state == MESSAGE_DONE) {
+        if (t->source != NULL)
+            *t->source = m->envelope.from;
+        *made = DONE;
+        return PLAIT_OK;
+    }
+    if (state == MESSAGE_MISFIT)
+        return fail_misfit(t);
+
+    if (op->comm->troubled) {
+        const plait_status status = health_check_partner(op->comm, t->partner, w);
+        if (status != PLAIT_OK && message_poll(m) == state)
+            return status;
+        *made = status != PLAIT_OK ? MOVED : IDLE;
+    }
+    if (state == MESSAGE_POSTED)
+        return PLAIT_OK;
+    if (t->lost_at == 0)
+        t->lost_at = clock_now();
+    return health_explain_loss(op->comm, t->way == OUTWARD ? t->partner : m->envelope.from,
+                               t->lost_at, w);
+}
+
+static void end(operation *op, plait_status outcome)
+{
+    if (outcome != PLAIT_OK)
+        link_cancel(&((transfer *)op)->message);
+}
+
+static call_text describe(const operation *op)
+{
+    const transfer *t = (const transfer *)op;
+    char who[32] = "any rank";
+    if (t->partner != PLAIT_ANY_SOURCE)
+        snprintf(who, sizeof(who), "rank %d", t->partner);
+    call_text out;
+    snprintf(out.text, sizeof(out.text),
+             t->way == OUTWARD ? "%s to receive a message from rank %d with tag %d"
+                               : "%s to send a message to rank %d with tag %d",
+             who, op->comm->rank, t->tag);
+    return out;
+}
+
+static const operation_type transfer_type = {sizeof(transfer), false, start,
+                                             advance,          end,   describe};
+
+static plait_status check(const transfer *t, const plait_comm *comm)
+{
+    const plait_status status = comm_check_ready(comm);
+    if (status != PLAIT_OK)
+        return status;
+    if ((t->partner < 0 || t->partner >= comm->size) &&
+        !(t->way == INWARD && t->partner == PLAIT_ANY_SOURCE))
+        return fail(PLAIT_ERR_ARG, "the peer is %d; give a rank from 0 to %d", t->partner,
+                    comm->size - 1);
+    if (t->tag < 0)
+        return fail(PLAIT_ERR_ARG, "the tag is %d; give 0 or more", t->tag);
+    return PLAIT_OK;
+}
+
+static plait_status submit(const char *entry, plait_comm *comm, direction way, const void *buffer,
+                           size_t count, plait_dtype type, int partner, int tag, int *source,
+                           plait_stream *stream)
+{
+    /* Field by field, since clearing the whole record would show in the latency. */
+    transfer t;
+    t.operation =
+        (operation){.type = &transfer_type, .entry = entry, .comm = comm, .stream = stream};
+    t.way = way, t.partner = partner, t.tag = tag, t.type = type, t.source = source, t.lost_at = 0;
+    message *m = &t.message;
+    plait_status status = check(&t, comm);
+    if (status == PLAIT_OK)
+        status = measure_count(count, type, 1, &m->bytes);
+    if (status == PLAIT_OK)
+        status = check_buffer("buffer", buffer, m->bytes);
+    if (status != PLAIT_OK)
+        return api_result(entry, status);
+
+    m->envelope = (envelope){.tag = tag, .type = type};
+    m->data = (char *)buffer;
+    m->streaming = m->bytes >= STREAMING_BYTES;
+    atomic_init(&m->state, MESSAGE_IDLE);
+    if (partner == comm->rank || comm->size == 1)
+        t.operation.self_role = way == OUTWARD ? SENDS_TO_SELF : RECEIVES_FROM_SELF;
+    else if (partner == PLAIT_ANY_SOURCE)
+        t.operation.self_role = RECEIVES_FROM_ANY;
+    return operation_submit(&t.operation);
+}
+
+plait_status plait_send(plait_comm *comm, const void *buffer, size_t count, plait_dtype type,
+                        int to, int tag, plait_stream *stream)
+{
+    return submit(__func__, comm, OUTWARD, buffer, count, type, to, tag, NULL, stream);
+}
+
+plait_status plait_recv(plait_comm *comm, void *buffer, size_t count, plait_dtype type, int from,
+                        int tag, int *source, plait_stream *stream)
+{
+    return submit(__func__, comm, INWARD, buffer, count, type, from, tag, source, stream);
+}

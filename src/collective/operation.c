@@ -1,0 +1,129 @@
+/* What all operations share: taking turns, deadlines, and noticing that they cannot finish. */
+#include "collective/operation.h"
+
+#include "comm/health.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Other work may keep the waiter from ever looking at the clock. */
+enum { IDLE_STEPS_PER_CLOCK_READ = 1024 };
+
+static plait_status check_deadline(operation *op, waiter *w)
+{
+    if (w->phase == WAIT_SPINNING) {
+        if (++op->idle_steps % IDLE_STEPS_PER_CLOCK_READ != 0)
+            return PLAIT_OK;
+        w->now = clock_now();
+    }
+    plait_comm *comm = op->comm;
+    const bool collective = op->type->is_collective;
+    /* Time spent behind earlier calls that did finish does not count. */
+    if (op->deadline == 0 || (collective && op->position != comm->calls_done)) {
+        op->deadline = w->now + comm->timeout;
+        op->position = comm->calls_done;
+    }
+    if (w->now < op->deadline) {
+        wait_at_most(w, op->deadline);
+        return PLAIT_OK;
+    }
+
+    char what[192];
+    if (collective && op->call > 0)
+        snprintf(what, sizeof(what), "collective call %" PRIu64 ", %s", op->call,
+                 op->type->describe(op).text);
+    else
+        snprintf(what, sizeof(what), "%s", op->type->describe(op).text);
+    return health_time_out(comm, collective ? op->call : NOT_A_CALL, what, op->deadline, w);
+}
+
+static plait_status start(operation *op)
+{
+    op->started = true;
+    if (op->type->is_collective) /* relaxed: only read to report who is late */
+        atomic_store_explicit(&op->comm->calls_entered, op->call + 1, memory_order_relaxed);
+    return op->type->start(op);
+}
+
+static plait_status advance(operation *op, waiter *w, progress *made)
+{
+    plait_status status = PLAIT_OK;
+    const bool collective = op->type->is_collective, was_started = op->started;
+    if (!was_started) {
+        if (op->comm->troubled)
+            status = collective ? health_check_call(op->comm, op->call, w) : health_error(op->comm);
+        if (status == PLAIT_OK && (!collective || op->comm->calls_done == op->call))
+            status = start(op);
+    }
+    if (status == PLAIT_OK && op->started)
+        status = op->type->step(op, w, made);
+    if (status != PLAIT_OK || *made == DONE)
+        return status;
+
+    if (op->started != was_started)
+        *made = MOVED;
+    if (collective && op->comm->troubled)
+        status = health_check_call(op->comm, op->call, w);
+    if (status == PLAIT_OK && *made == IDLE && !op->keeps_own_deadline)
+        status = check_deadline(op, w);
+    return status;
+}
+
+static void count_call(const operation *op)
+{
+    const plait_comm *comm = op->comm;
+    /* Relaxed: others read the seat only once we are dead. Release: the next call, maybe on another
+     * thread, takes over the workspace. */
+    if (comm->board.head != NULL)
+        atomic_store_explicit(&comm->board.head->seats[comm->rank].calls_done, op->call + 1,
+                              memory_order_relaxed);
+    atomic_store_explicit(&op->comm->calls_done, op->call + 1, memory_order_release);
+}
+
+void operation_move(operation *op, plait_comm *next)
+{
+    count_call(op);
+    comm_release(op->comm, 1);
+    comm_hold(next);
+    op->comm = next;
+    op->deadline = 0;
+    op->started = false;
+    operation_issue(op);
+}
+
+__attribute__((cold, noinline)) static plait_status end_in_failure(operation *op,
+                                                                   plait_status status)
+{
+    plait_comm *comm = op->comm;
+    status = health_fail(comm, status);
+    if (comm->name[0] != '\0')
+        error_set("in \"%s\": %s", comm->name, plait_last_error());
+    operation_discard(op, api_result(op->entry, status));
+    return status;
+}
+
+void operation_discard(operation *op, plait_status why)
+{
+    failure kept = {0};
+    failure_keep(&kept, why);
+    op->type->end(op, why);
+    comm_release(op->comm, 1);
+    failure_raise(&kept);
+}
+
+progress operation_step(operation *op, waiter *w, plait_status *outcome)
+{
+    progress made = IDLE;
+    *outcome = advance(op, w, &made);
+    if (*outcome != PLAIT_OK) {
+        *outcome = end_in_failure(op, *outcome);
+        return DONE;
+    }
+    if (made == DONE) {
+        op->type->end(op, PLAIT_OK);
+        if (op->type->is_collective)
+            count_call(op);
+        comm_release(op->comm, 1);
+    }
+    return made;
+}

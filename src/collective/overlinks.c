@@ -1,0 +1,99 @@
+#include "collective/overlinks.h"
+
+#include "base/log.h"
+#include "comm/health.h"
+
+plait_status post_message(plait_comm *comm, message *m, direction way, int partner)
+{
+    peer_link *l = NULL;
+    if (partner != PLAIT_ANY_SOURCE) {
+        const plait_status status = link_to(comm->members[partner].peer, &comm->credential, &l);
+        if (status != PLAIT_OK)
+            return status;
+    }
+    m->envelope.comm = comm->id;
+    m->envelope.epoch = comm->epoch;
+    m->envelope.from = way == OUTWARD ? comm->rank : partner;
+    m->envelope.to = way == OUTWARD ? partner : comm->rank;
+    (way == OUTWARD ? link_send : link_recv)(l, m);
+    return PLAIT_OK;
+}
+
+static plait_status post(port *p, message *m, direction way, int partner)
+{
+    overlinks *o = (overlinks *)p;
+    m->envelope = (envelope){.tag = m->envelope.tag, .sequence = (uint32_t)o->number};
+    return post_message(o->comm, m, way, partner);
+}
+
+static plait_status explain(port *p, const message *m)
+{
+    overlinks *o = (overlinks *)p;
+    const int partner = m->envelope.from == o->comm->rank ? m->envelope.to : m->envelope.from;
+    /* Sizes differ only if calls do. Some rank's agreement check will show how, and tell us. */
+    if (message_poll(m) == MESSAGE_MISFIT)
+        return PLAIT_OK;
+    if (o->lost_at == 0)
+        o->lost_at = clock_now();
+    return health_explain_loss(o->comm, partner, o->lost_at, o->waiter);
+}
+
+static plait_status plant_tree(overlinks *o)
+{
+    const plait_comm *comm = o->comm;
+    int *host_of = allocate(comm->size * sizeof(int));
+    if (host_of == NULL)
+        return PLAIT_ERR_NOMEM;
+    for (int r = 0; r < comm->size; r++)
+        host_of[r] = comm->members[r].host;
+    const plait_status status =
+        host_tree_create(host_of, comm->size, comm->hosts, &o->executor.tree);
+    free(host_of);
+    return status;
+}
+
+plait_status overlinks_start(overlinks *o, plait_comm *comm, const exchange *x, uint64_t number)
+{
+    o->port = (port){post, explain};
+    o->comm = comm;
+    o->number = number;
+    o->agreed = false;
+
+    plait_status status = PLAIT_OK;
+    if (calls[x->kind].reduces && comm->order == PLAIT_ORDER_STABLE && comm->hosts > 1 &&
+        o->executor.tree == NULL)
+        status = plant_tree(o);
+    /* Until the group has formed, its ranks may not agree on PLAIT_ALGORITHM. */
+    const algorithm *how = algorithm_choose(x, comm->stage == COMM_FORMING ? 0 : comm->algorithm);
+    log_debug("rank %d runs %s as %s", x->rank, signature_text(&x->signature).text, how->name);
+    if (status == PLAIT_OK)
+        status = executor_start(&o->executor, x, how);
+    return status == PLAIT_OK ? agreement_start(&o->agreement, &o->port, x) : status;
+}
+
+plait_status overlinks_step(overlinks *o, waiter *w, progress *made)
+{
+    o->waiter = w;
+    progress checked = IDLE;
+    plait_status status = o->agreed ? PLAIT_OK : agreement_step(&o->agreement, &o->port, &checked);
+    o->agreed |= checked == DONE;
+    if (status == PLAIT_OK)
+        status = executor_step(&o->executor, &o->port, made);
+    if (*made == DONE && !o->agreed)
+        *made = IDLE;
+    if (*made == IDLE && checked != IDLE)
+        *made = MOVED;
+    return status;
+}
+
+void overlinks_cancel(overlinks *o)
+{
+    agreement_cancel(&o->agreement, o->comm->size);
+    executor_cancel(&o->executor);
+}
+
+void overlinks_free(overlinks *o)
+{
+    agreement_free(&o->agreement);
+    executor_free(&o->executor);
+}

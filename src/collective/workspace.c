@@ -1,0 +1,70 @@
+#include "collective/workspace.h"
+
+static void workspace_free(workspace *ws)
+{
+    onboard_free(&ws->onboard);
+    overlinks_free(&ws->overlinks);
+    free(ws->premuls);
+    free(ws->subsets);
+    free(ws);
+}
+
+plait_status workspace_create(plait_comm *comm)
+{
+    workspace *ws = allocate(sizeof(*ws) + comm->size * sizeof(uint64_t));
+    if (ws == NULL)
+        return PLAIT_ERR_NOMEM;
+    ws->gathered = (uint64_t *)(ws + 1);
+    comm->workspace = ws;
+    comm->free_workspace = workspace_free;
+    return PLAIT_OK;
+}
+
+plait_status exchange_start(plait_comm *comm, const exchange *x)
+{
+    workspace *ws = comm->workspace;
+    if (comm->board.head != NULL && (comm->algorithm == 0 || comm->stage == COMM_FORMING)) {
+        ws->running = ON_BOARD;
+        return onboard_start(&ws->onboard, comm, x, ++ws->exchanges);
+    }
+    ws->running = OVER_LINKS;
+    return overlinks_start(&ws->overlinks, comm, x, ++ws->exchanges);
+}
+
+plait_status exchange_start_gathering(plait_comm *comm, signature call, const void *own,
+                                      size_t bytes)
+{
+    workspace *ws = comm->workspace;
+    ws->gathering = (exchange){
+        .signature = call,
+        .kind = CALL_ALL_GATHER,
+        .rank = comm->rank,
+        .size = comm->size,
+        .send = own,
+        .recv = (char *)ws->gathered,
+        .out = one_block(bytes, EVERY_RANK),
+        .in = block_each(bytes, comm->size),
+        .unit = bytes,
+    };
+    return exchange_start(comm, &ws->gathering);
+}
+
+plait_status exchange_step(plait_comm *comm, waiter *w, progress *made)
+{
+    workspace *ws = comm->workspace;
+    const plait_status status = ws->running == ON_BOARD ? onboard_step(&ws->onboard, w, made)
+                                                        : overlinks_step(&ws->overlinks, w, made);
+    if (status == PLAIT_OK && *made == DONE)
+        ws->running = NOT_RUNNING;
+    return status;
+}
+
+void exchange_cancel(plait_comm *comm)
+{
+    workspace *ws = comm->workspace;
+    if (ws->running == ON_BOARD)
+        onboard_cancel(&ws->onboard);
+    else if (ws->running == OVER_LINKS)
+        overlinks_cancel(&ws->overlinks);
+    ws->running = NOT_RUNNING;
+}
