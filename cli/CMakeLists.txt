@@ -1,0 +1,13 @@
+# Objects of their own, so that the tests can link the same code against faulty collectives.
+add_library(plait_cli_objects OBJECT
+  args.c info.c main.c run.c
+  bench/collectives.c bench/command.c bench/measure.c bench/reference.c bench/report.c
+  bench/sweep.c
+  launch/bind.c launch/descendants.c launch/environment.c launch/launch.c launch/lines.c
+  launch/output.c launch/signals.c launch/start.c launch/supervise.c launch/topology.c)
+target_include_directories(plait_cli_objects PUBLIC .)
+target_link_libraries(plait_cli_objects PUBLIC plait Threads::Threads)
+
+add_executable(plait_cli)
+target_link_libraries(plait_cli PRIVATE plait_cli_objects)
+set_target_properties(plait_cli PROPERTIES OUTPUT_NAME plait)

@@ -1,0 +1,37 @@
+/* What the parts of plait bench share. */
+#ifndef CLI_BENCH_BENCH_H
+#define CLI_BENCH_BENCH_H
+
+#include "collectives.h"
+#include "reference.h"
+
+enum { AUTOMATIC = -1, TYPES = PLAIT_E5M2 + 1, OPS = PLAIT_BXOR + 2 };
+
+/* The operators in a row: the built-in ones, then PREMUL_SUM. */
+static inline plait_op op_at(int index)
+{
+    return index == OPS - 1 ? PREMUL_SUM : (plait_op)index;
+}
+
+/* Indices from `first` to before `end`: one choice, or all. */
+typedef struct selection {
+    int first, end;
+} selection;
+
+typedef struct bench_options {
+    selection collectives, types, ops;
+    size_t min_bytes, max_bytes;
+    int factor;
+    int iterations; /* or AUTOMATIC */
+    int warmup;
+    int root;
+    bool shared, json;
+} bench_options;
+
+/* Joins the job as one rank, runs everything selected, and returns the exit status. */
+int sweep(const bench_options *options);
+
+/* A usage error unless the root is one of `ranks`. */
+void require_valid_root(const bench_options *options, int ranks);
+
+#endif
