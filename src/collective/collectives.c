@@ -97,38 +97,6 @@ static plait_status check_op(collective *c, const arguments *a)
     return PLAIT_OK;
 }
 
-static void lay_out_equal_blocks(exchange *x)
-{
-    const bool is_root = x->rank == x->root;
-    const blocks none = {0}, whole = one_block(x->unit, EVERY_RANK);
-    const blocks roots = one_block(x->unit, x->root), each = block_each(x->unit, x->size);
-    switch (x->kind) {
-    case CALL_REDUCE:
-        x->out = roots, x->in = is_root ? whole : none;
-        break;
-    case CALL_BROADCAST:
-        x->out = is_root ? whole : none, x->in = roots;
-        break;
-    case CALL_GATHER:
-        x->out = roots, x->in = is_root ? each : none;
-        break;
-    case CALL_SCATTER:
-        x->out = is_root ? each : none, x->in = roots;
-        break;
-    case CALL_ALL_GATHER:
-        x->out = whole, x->in = each;
-        break;
-    case CALL_REDUCE_SCATTER:
-        x->out = each, x->in = whole;
-        break;
-    case CALL_ALL_TO_ALL:
-        x->out = x->in = each;
-        break;
-    default:
-        x->out = x->in = whole;
-    }
-}
-
 static plait_status lay_out_varying_blocks(collective *c, const arguments *a)
 {
     exchange *x = &c->exchange;
@@ -183,7 +151,7 @@ static plait_status describe_exchange(collective *c, const plait_comm *comm, con
     if (status == PLAIT_OK && calls[a->kind].varying)
         status = lay_out_varying_blocks(c, a);
     else if (status == PLAIT_OK)
-        lay_out_equal_blocks(x);
+        exchange_lay_out(x);
     return status == PLAIT_OK ? check_exchange_buffers(x) : status;
 }
 

@@ -120,6 +120,9 @@ typedef struct exchange {
     const void *scales; /* by rank, for a pre-multiplied sum */
 } exchange;
 
+/* Sets `out` and `in` from the other fields, for a kind whose blocks do not vary. */
+void exchange_lay_out(exchange *x);
+
 /* Writing a result this large through the cache would only evict what is useful. */
 #define STREAMING_BYTES (8 * MIB)
 

@@ -42,10 +42,9 @@ plait_status exchange_start_gathering(plait_comm *comm, signature call, const vo
         .size = comm->size,
         .send = own,
         .recv = (char *)ws->gathered,
-        .out = one_block(bytes, EVERY_RANK),
-        .in = block_each(bytes, comm->size),
         .unit = bytes,
     };
+    exchange_lay_out(&ws->gathering);
     return exchange_start(comm, &ws->gathering);
 }
 
