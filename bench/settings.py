@@ -61,7 +61,7 @@ COMBINATIONS = {
         "malloc eager ring *",
         "malloc ucx",
     ],
-    ("openmpi", Arena.TCP): ["", "malloc eager *", "malloc eager ring", "malloc ucx"],
+    ("openmpi", Arena.TCP): ["", "malloc eager *", "malloc eager ring *", "malloc ucx"],
     ("openmpi", Arena.CROWDED): [
         "",
         "malloc eager *",
