@@ -46,12 +46,12 @@ static void end_table(report *r)
 
 static void begin_table(const collective *kind)
 {
-    printf("#\n# %-42s%19s%28s\n", kind->name, "out-of-place", "in-place");
-    printf("#%9s %10s %5s %10s %4s", "size", "count", "type", "redop", "root");
+    printf("#\n# %-41s%20s%27s\n", kind->name, "out-of-place", "in-place");
+    printf("#%9s %10s %4s %10s %4s", "size", "count", "type", "redop", "root");
     for (int form = 0; form < FORMS; form++)
-        printf(" %8s %6s %6s %6s", "time", "algbw", "busbw", "#wrong");
-    printf("\n#%9s %10s %21s", "(B)", "(elements)", "");
-    printf(" %8s %6s %6s %6s %8s %6s %6s\n", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)",
+        printf(" %7s %6s %6s %6s", "time", "algbw", "busbw", "#wrong");
+    printf("\n#%9s %10s %20s", "(B)", "(elements)", "");
+    printf(" %7s %6s %6s %6s %7s %6s %6s\n", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)",
            "(GB/s)");
 }
 
@@ -62,15 +62,15 @@ static void print_table_row(report *r, size_t bytes, const measurement forms[FOR
         end_table(r);
         begin_table(b->kind);
     }
-    printf("%10zu %10zu %5s %10s %4d", bytes, b->args.count, type_name(b), op_name(b), root_of(b));
+    printf("%10zu %10zu %4s %10s %4d", bytes, b->args.count, type_name(b), op_name(b), root_of(b));
     for (int form = 0; form < FORMS; form++) {
         if (forms[form].iterations == 0) {
-            printf(" %8s %6s %6s %6s", "N/A", "N/A", "N/A", "N/A");
+            printf(" %7s %6s %6s %6s", "N/A", "N/A", "N/A", "N/A");
             continue;
         }
         const figures f = figures_of(b, bytes, &forms[form]);
-        printf(" %8.*f %6.2f %6.2f %6" PRIu64, f.time_us < 1e4 ? 2 : 0, f.time_us, f.algbw, f.busbw,
-               forms[form].wrong);
+        printf(" %7.*f %6.2f %6.2f %6" PRIu64, f.time_us < 9999 ? 2 : 0, f.time_us, f.algbw,
+               f.busbw, forms[form].wrong);
         r->busbw_sum += f.busbw;
         r->busbw_count++;
     }
