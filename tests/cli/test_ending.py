@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -73,6 +74,8 @@ def test_the_first_failure_is_known_even_if_both_are_seen_at_once(box):
     job = box.start_job(2, *sh(f"echo $PLAIT_RANK $PPID > $$; {RECORD_PID}; {REST}"))
     found = sorted((*map(int, (box.folder / str(p)).read_text().split()), p) for p in box.pids(2))
     (_, supervisor, rank_0), (_, _, rank_1) = found
+    # Until then the shell has a child, whose own end would be the first news.
+    wait_until(lambda: Path(f"/proc/{rank_1}/comm").read_text() == "sleep\n")
     os.kill(supervisor, signal.SIGSTOP)
     wait_until(lambda: state_of(supervisor) == "T")
     for pid, number in ((rank_1, signal.SIGKILL), (rank_0, signal.SIGTERM)):
