@@ -153,17 +153,23 @@ static double combine_floats(const reduction *how, double a, double b)
     return accumulated(how->type, how->op == PLAIT_PROD ? a * b : a + b);
 }
 
-static double rounded(plait_dtype type, double value)
+/* `is_fold` is false while it is only a rank's input, which needs no rounding. */
+typedef struct node {
+    double value;
+    bool is_fold;
+} node;
+
+static double as_element(plait_dtype type, node n)
 {
-    return decode(type, encode(type, value));
+    return n.is_fold ? decode(type, encode(type, n.value)) : n.value;
 }
 
 /* A node is rounded when the next one uses it, so the last is still whole for the average. */
 static uint64_t reduce_floats(const reduction *how, const uint64_t *inputs)
 {
     const plait_dtype type = how->type;
-    double nodes[MOST_RANKS];
-    nodes[0] = 0;
+    node nodes[MOST_RANKS];
+    nodes[0] = (node){0};
     int count = 0;
     for (int r = 0; r < how->ranks; r++) {
         double x = decode(type, inputs[r]);
@@ -171,16 +177,20 @@ static uint64_t reduce_floats(const reduction *how, const uint64_t *inputs)
             x = accumulated(type, x * decode(type, how->scalars[r]));
         const int host = how->hosts[r];
         if (host < count)
-            nodes[host] = combine_floats(how, nodes[host], x);
+            nodes[host] = (node){combine_floats(how, nodes[host].value, x), true};
         else
-            nodes[count++] = x;
+            nodes[count++] = (node){x, how->op == PREMUL_SUM};
     }
-    for (; count > 1; count = (count + 1) / 2)
-        for (int i = 0; i < count; i += 2)
-            nodes[i / 2] = i + 1 == count ? nodes[i]
-                                          : combine_floats(how, rounded(type, nodes[i]),
-                                                           rounded(type, nodes[i + 1]));
-    return encode(type, how->op == PLAIT_AVG ? accumulated(type, nodes[0] / how->ranks) : nodes[0]);
+    for (; count > 1; count = (count + 1) / 2) {
+        for (int i = 0; i + 1 < count; i += 2) {
+            const double left = as_element(type, nodes[i]), right = as_element(type, nodes[i + 1]);
+            nodes[i / 2] = (node){combine_floats(how, left, right), true};
+        }
+        if (count % 2 == 1)
+            nodes[count / 2] = nodes[count - 1];
+    }
+    const double total = nodes[0].value;
+    return encode(type, how->op == PLAIT_AVG ? accumulated(type, total / how->ranks) : total);
 }
 
 uint64_t reference_reduce(const reduction *how, const uint64_t *inputs)
