@@ -64,6 +64,13 @@ void await_posts(const player *me, int total)
         await_change(s, seen);
 }
 
+int share_free_port(const player *me)
+{
+    int port = me->rank == 0 ? reserve_port() : 0;
+    share(me, 0, &port, sizeof(port));
+    return port;
+}
+
 plait_unique_id share_new_id(const player *me)
 {
     plait_unique_id id = {0};

@@ -23,7 +23,8 @@ void share(const player *me, int from, void *data, size_t bytes);
 void post(const player *me);
 void await_posts(const player *me, int total);
 
-/* All ranks call these. Rank 0 makes the id. */
+/* All ranks call these. Rank 0 picks the port, and makes the id. */
+int share_free_port(const player *me);
 plait_unique_id share_new_id(const player *me);
 plait_comm *join_new(const player *me, const plait_comm_options *options);
 plait_comm *duplicate(const player *me);

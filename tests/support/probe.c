@@ -16,13 +16,13 @@
 #include <time.h>
 #include <unistd.h>
 
-static int count_entries(const char *path)
+int count_entries(const char *path)
 {
     DIR *folder = opendir(path);
     CHECK(folder != NULL);
     int count = 0;
     for (const struct dirent *entry; (entry = readdir(folder)) != NULL;)
-        count += entry->d_name[0] != '.';
+        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     closedir(folder);
     return count;
 }

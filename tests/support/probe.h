@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+int count_entries(const char *path);
 int count_descriptors(void);
 int count_threads(void);
 

@@ -1,0 +1,2 @@
+include(../support/topics.cmake)
+add_topics(forming subgroups launchers lifetime failures resources host_process)

@@ -1,0 +1,2 @@
+include(../support/topics.cmake)
+add_topics(secrets strangers memory hosts)
