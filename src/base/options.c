@@ -33,15 +33,16 @@ static const option_row rows[OPTION_COUNT] = {
     [OPTION_TRANSPORTS] = {"PLAIT_TRANSPORTS", "shm,tcp", SOME_OF,
                            "Links that may join processes, with commas between",
                            .choices = "shm, tcp"},
-    [OPTION_IFNAME] = {"PLAIT_IFNAME", "", TEXT,
-                       "Network interfaces, by prefix: eth,ib; a leading = means exact names, and "
-                       "a leading ^ means all but these"},
+    [OPTION_IFNAME] =
+        {"PLAIT_IFNAME", "", TEXT,
+         .help = "Network interfaces, by prefix: eth,ib; a leading = means exact names, and "
+                 "a leading ^ means all but these"},
     [OPTION_IP_VERSION] = {"PLAIT_IP_VERSION", "any", ONE_OF,
                            "Which of the interfaces' addresses to use", .choices = "any, 4, 6"},
     [OPTION_ROOT] = {"PLAIT_ROOT", "", TEXT,
-                     "host:port where rank 0 meets the others, if the launcher gives none"},
+                     .help = "host:port where rank 0 meets the others, if the launcher gives none"},
     [OPTION_TOKEN] = {"PLAIT_TOKEN", "", SECRET,
-                      "The job's secret, the same on every host; else ~/.plait/key serves"},
+                      .help = "The job's secret, the same on every host; else ~/.plait/key serves"},
     [OPTION_ALGORITHM] = {"PLAIT_ALGORITHM", "auto", ONE_OF,
                           "Runs collectives over links, with this algorithm where it applies",
                           .choices = "auto, direct, split, doubling, ring, tree, chain"},
@@ -59,7 +60,7 @@ static const option_row rows[OPTION_COUNT] = {
     [OPTION_LOCAL_SIZE] = {"PLAIT_LOCAL_SIZE", "", NUMBER, "Ranks on this host; set by plait run",
                            .min = 1, .max = PLAIT_MAX_RANKS},
     [OPTION_JOB_ID] = {"PLAIT_JOB_ID", "", TEXT,
-                       "Tells one job from another; set by plait run on a single host"},
+                       .help = "Tells one job from another; set by plait run on a single host"},
 };
 
 const char *option_text(option which)

@@ -13,6 +13,7 @@
 /* What different cores write stays this far apart: CPUs fetch cache lines in pairs. */
 #define APART 128
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
 #define CONTAINER_OF(pointer, type, field) ((type *)((char *)(pointer)-offsetof(type, field)))
 

@@ -1,7 +1,5 @@
 #include "collective/agreement.h"
 
-#include "collective/schedule.h"
-
 static plait_status start_round(agreement *a, port *p)
 {
     const exchange *x = a->exchange;

@@ -12,11 +12,14 @@ static const algorithm *const algorithms[] = {
 };
 
 /* TCP on a fast local network. These are constants because every rank must choose alike. */
-static const link_model network = {.latency = 5000,
-                                   .per_message = 1500,
-                                   .per_byte = 0.2,
-                                   .crowding = 1.2,
-                                   .per_folded_byte = 0.03};
+static const link_model network = {.latency = 5000000,
+                                   .per_message = 1500000,
+                                   .per_byte = 200,
+                                   .per_crowded_byte = 240,
+                                   .per_folded_byte = 30};
+
+/* Larger blocks change no choice, and could overflow a cost. */
+#define LARGEST_COSTED_BYTES ((size_t)1 << 36)
 
 const char *algorithm_choice_name(int choice)
 {
@@ -29,11 +32,12 @@ const algorithm *algorithm_choose(const exchange *x, int choice)
         return algorithms[choice];
 
     const algorithm *best = NULL;
-    double least = 0;
+    picoseconds least = 0;
     for (size_t i = 1; i < COUNT_OF(algorithms); i++) {
         if (!(algorithms[i]->kinds & KIND(x->kind)))
             continue;
-        const double cost = algorithms[i]->cost(&network, x->kind, x->size, (double)x->unit);
+        const picoseconds cost = algorithms[i]->cost(&network, x->kind, x->size,
+                                                     min_size(x->unit, LARGEST_COSTED_BYTES));
         if (best == NULL || cost < least)
             best = algorithms[i], least = cost;
     }

@@ -4,13 +4,15 @@
 
 #include "collective/schedule.h"
 
-/* In nanoseconds. */
+/* Integers, so that the caller's floating-point modes cannot sway a choice. */
+typedef uint64_t picoseconds;
+
 typedef struct link_model {
-    double latency;     /* of a message */
-    double per_message; /* for a rank to send or receive one */
-    double per_byte;
-    double crowding; /* multiplies `per_byte` when a rank has many senders at once */
-    double per_folded_byte;
+    picoseconds latency;     /* of a message */
+    picoseconds per_message; /* for a rank to send or receive one */
+    picoseconds per_byte;
+    picoseconds per_crowded_byte; /* when a rank has several senders at once */
+    picoseconds per_folded_byte;
 } link_model;
 
 typedef struct algorithm {
@@ -18,7 +20,7 @@ typedef struct algorithm {
     uint32_t kinds; /* a bit for each call_kind that it serves */
 
     /* For p ranks and blocks of n bytes. */
-    double (*cost)(const link_model *link, call_kind kind, double p, double n);
+    picoseconds (*cost)(const link_model *link, call_kind kind, uint64_t p, uint64_t n);
     void (*build)(schedule *s, const exchange *x);
 } algorithm;
 
@@ -36,7 +38,7 @@ const char *algorithm_choice_name(int choice);
 size_t slice_bytes(call_kind kind, int ranks);
 
 /* ceil(log2(p)) */
-static inline double doublings(double p)
+static inline uint64_t doublings(uint64_t p)
 {
     return p > 1 ? 32 - __builtin_clz((unsigned)p - 1) : 0;
 }

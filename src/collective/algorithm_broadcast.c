@@ -16,7 +16,7 @@ static region obtain(schedule *s, const exchange *x, int parent)
 
 /* A binomial tree, for small n:
  *     T = ceil(log2 p) * (latency + per_message + n * per_byte) */
-static double tree_cost(const link_model *link, call_kind kind, double p, double n)
+static picoseconds tree_cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
     (void)kind;
     return doublings(p) * (link->latency + link->per_message + n * link->per_byte);
@@ -32,11 +32,12 @@ static void tree_build(schedule *s, const exchange *x)
 }
 
 /* A chain, in which each rank sends once, for large n:
- *     T = (p - 1) * (latency + per_message) + ((p - 2) * slice + n) * per_byte */
-static double chain_cost(const link_model *link, call_kind kind, double p, double n)
+ *     T = (p - 1) * (latency + per_message) + ((p - 1) * slice + n - slice) * per_byte */
+static picoseconds chain_cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
-    const double slice = (double)min_size((size_t)n, slice_bytes(kind, (int)p));
-    return (p - 1) * (link->latency + link->per_message) + ((p - 2) * slice + n) * link->per_byte;
+    const size_t slice = min_size(n, slice_bytes(kind, (int)p));
+    return (p - 1) * (link->latency + link->per_message) +
+           ((p - 1) * slice + n - slice) * link->per_byte;
 }
 
 static void chain_build(schedule *s, const exchange *x)

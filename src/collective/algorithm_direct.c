@@ -3,12 +3,12 @@
  * One step, and the only way for blocks that differ by rank, but it needs a link to everyone. */
 #include "collective/algorithm.h"
 
-static double cost(const link_model *link, call_kind kind, double p, double n)
+static picoseconds cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
-    const double messages = calls[kind].rooted ? 1 : 2;
-    const double crowding = p > 2 && kind != CALL_BROADCAST ? link->crowding : 1;
-    return link->latency +
-           (p - 1) * (messages * link->per_message + n * link->per_byte * crowding) +
+    const uint64_t messages = calls[kind].rooted ? 1 : 2;
+    const picoseconds per_byte =
+        p > 2 && kind != CALL_BROADCAST ? link->per_crowded_byte : link->per_byte;
+    return link->latency + (p - 1) * (messages * link->per_message + n * per_byte) +
            (calls[kind].reduces ? p * n * link->per_folded_byte : 0);
 }
 

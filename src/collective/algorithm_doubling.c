@@ -4,10 +4,10 @@
  * Few steps and few links, the same ones that check the signature: for small n. */
 #include "collective/algorithm.h"
 
-static double cost(const link_model *link, call_kind kind, double p, double n)
+static picoseconds cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
     /* A step's blocks share a system call, but each is still framed and matched. */
-    const double per_block = link->per_message / 10 + n * link->per_byte * link->crowding;
+    const picoseconds per_block = link->per_message / 10 + n * link->per_crowded_byte;
     return doublings(p) * (link->latency + 2 * link->per_message) + (p - 1) * per_block +
            (calls[kind].reduces ? p * n * link->per_folded_byte : 0);
 }

@@ -3,7 +3,7 @@
  * One sender for each rank, so no link is crowded, but latency grows with p: for large n. */
 #include "collective/algorithm.h"
 
-static double cost(const link_model *link, call_kind kind, double p, double n)
+static picoseconds cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
     (void)kind;
     return (p - 1) * (link->latency + 2 * link->per_message + n * link->per_byte);

@@ -4,10 +4,10 @@
  * The least traffic and arithmetic possible, like a ring, which would break the fold order. */
 #include "collective/algorithm.h"
 
-static double cost(const link_model *link, call_kind kind, double p, double n)
+static picoseconds cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
 {
     (void)kind;
-    const double per_part = n / p * link->per_byte * (p > 2 ? link->crowding : 1);
+    const picoseconds per_part = n / p * (p > 2 ? link->per_crowded_byte : link->per_byte);
     return 2 * (link->latency + (p - 1) * (2 * link->per_message + per_part)) +
            n * link->per_folded_byte;
 }

@@ -23,7 +23,7 @@ plait_status measure_blocks(const char *name, const size_t *counts, const size_t
     return PLAIT_OK;
 }
 
-static plait_status fail_overlap(void)
+plait_status fail_overlap(void)
 {
     return fail(PLAIT_ERR_ARG, "`send` and `recv` overlap; use separate buffers, or exactly the "
                                "in-place form of this call");
@@ -54,14 +54,14 @@ static interval *list_blocks(interval *next, const exchange *x, bool written, in
 }
 
 /* Blocks that vary may lie in any order, and those of the two buffers between each other. */
-static plait_status check_each_block(const exchange *x, bool own_in_place)
+static plait_status check_each_block(const exchange *x)
 {
     interval *all = allocate(2 * (size_t)x->size * sizeof(interval));
     if (all == NULL)
         return PLAIT_ERR_NOMEM;
     interval *end = list_blocks(all, x, true, -1);
     if (!x->overwrites)
-        end = list_blocks(end, x, false, own_in_place ? x->rank : -1);
+        end = list_blocks(end, x, false, is_in_place(x) ? x->rank : -1);
     qsort(all, end - all, sizeof(interval), by_start);
 
     plait_status status = PLAIT_OK;
@@ -88,29 +88,11 @@ static bool is_ascending(const blocks *b, int ranks)
     return true;
 }
 
-plait_status check_exchange_buffers(exchange *x)
+plait_status check_varying_blocks(exchange *x)
 {
-    plait_status status = check_buffer("send", x->send, x->out.extent);
-    if (status == PLAIT_OK)
-        status = check_buffer("recv", x->recv, x->in.extent);
-    if (status != PLAIT_OK)
-        return status;
-
-    const uintptr_t send = (uintptr_t)x->send, recv = (uintptr_t)x->recv;
-    const bool apart = x->out.extent == 0 || x->in.extent == 0 || send + x->out.extent <= recv ||
-                       recv + x->in.extent <= send;
-    if (apart && is_ascending(&x->in, x->size))
+    if (buffers_are_apart(x) && is_ascending(&x->in, x->size))
         return PLAIT_OK;
-
-    /* Every in-place form puts the rank's own block where it already is. */
-    const bool own_in_place =
-        send + block_of(&x->out, x->rank).offset == recv + block_of(&x->in, x->rank).offset;
-    x->overwrites =
-        send == recv &&
-        (x->kind == CALL_ALL_REDUCE || x->kind == CALL_REDUCE || x->kind == CALL_ALL_TO_ALL ||
-         (x->kind == CALL_ALL_TO_ALL_V &&
-          memcmp(x->out.spans, x->in.spans, x->size * sizeof(span)) == 0));
-    if (calls[x->kind].varying)
-        return check_each_block(x, own_in_place);
-    return own_in_place ? PLAIT_OK : fail_overlap();
+    x->overwrites = x->kind == CALL_ALL_TO_ALL_V && x->send == x->recv &&
+                    memcmp(x->out.spans, x->in.spans, x->size * sizeof(span)) == 0;
+    return check_each_block(x);
 }

@@ -36,7 +36,34 @@ static inline plait_status check_buffer(const char *name, const void *buffer, si
 plait_status measure_blocks(const char *name, const size_t *counts, const size_t *offsets,
                             plait_dtype type, int ranks, span *spans, blocks *out);
 
+static inline bool buffers_are_apart(const exchange *x)
+{
+    const uintptr_t send = (uintptr_t)x->send, recv = (uintptr_t)x->recv;
+    return x->out.extent == 0 || x->in.extent == 0 || send + x->out.extent <= recv ||
+           recv + x->in.extent <= send;
+}
+
+/* Every in-place form puts the rank's own block where it already is. */
+static inline bool is_in_place(const exchange *x)
+{
+    return (uintptr_t)x->send + block_of(&x->out, x->rank).offset ==
+           (uintptr_t)x->recv + block_of(&x->in, x->rank).offset;
+}
+
+plait_status fail_overlap(void);
+plait_status check_varying_blocks(exchange *x);
+
 /* Refuses missing buffers, and any overlap but the in-place form. Sets `overwrites`. */
-plait_status check_exchange_buffers(exchange *x);
+static ALWAYS_INLINE plait_status check_exchange_buffers(exchange *x)
+{
+    plait_status status = check_buffer("send", x->send, x->out.extent);
+    if (status == PLAIT_OK)
+        status = check_buffer("recv", x->recv, x->in.extent);
+    x->overwrites = x->send == x->recv && (x->kind == CALL_ALL_REDUCE || x->kind == CALL_REDUCE ||
+                                           x->kind == CALL_ALL_TO_ALL);
+    if (status != PLAIT_OK || calls[x->kind].varying)
+        return status == PLAIT_OK ? check_varying_blocks(x) : status;
+    return buffers_are_apart(x) || is_in_place(x) ? PLAIT_OK : fail_overlap();
+}
 
 #endif

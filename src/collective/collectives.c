@@ -8,17 +8,31 @@
 typedef struct collective {
     operation operation;
     exchange exchange;
-    span *spans; /* of blocks that vary */
+
+    /* Of blocks that vary: those of `send`, then those of `recv`. */
+    span *many_spans; /* on the heap, if `few_spans` is too short */
+    span few_spans[16];
 
     /* A pre-multiplied sum first gathers the ranks' scalars, so that it too rounds only once. */
     premul premul;
     bool gathering;
 } collective;
 
+static span *spans_of(collective *c)
+{
+    return c->many_spans != NULL ? c->many_spans : c->few_spans;
+}
+
 static plait_status start(operation *op)
 {
     collective *c = (collective *)op;
-    const exchange *x = &c->exchange;
+    exchange *x = &c->exchange;
+    /* The record may have moved since the call. */
+    if (x->out.spans != NULL)
+        x->out.spans = spans_of(c);
+    if (x->in.spans != NULL)
+        x->in.spans = spans_of(c) + x->size;
+
     c->gathering = x->signature.op == OP_PREMUL_SUM;
     if (!c->gathering)
         return exchange_start(op->comm, x);
@@ -27,7 +41,7 @@ static plait_status start(operation *op)
     const size_t bytes = dtype_size(c->premul.type);
     if (c->premul.source != NULL)
         memcpy(&c->premul.scalar, c->premul.source, bytes);
-    c->exchange.scales = ws->gathered;
+    x->scales = ws->gathered;
     return exchange_start_gathering(op->comm, x->signature, &c->premul.scalar, bytes);
 }
 
@@ -46,8 +60,8 @@ static void end(operation *op, plait_status outcome)
 {
     if (outcome != PLAIT_OK && op->started)
         exchange_cancel(op->comm);
-    if (((collective *)op)->spans != NULL)
-        free(((collective *)op)->spans);
+    if (((collective *)op)->many_spans != NULL)
+        free(((collective *)op)->many_spans);
 }
 
 static call_text describe(const operation *op)
@@ -73,7 +87,7 @@ typedef struct arguments {
     } const *send_layout, *recv_layout;
 } arguments;
 
-static plait_status check_op(collective *c, const arguments *a)
+static ALWAYS_INLINE plait_status check_op(collective *c, const arguments *a)
 {
     if ((unsigned)a->op < BUILTIN_OP_COUNT) {
         if (a->op >= PLAIT_BAND && dtypes[a->type].is_float)
@@ -101,16 +115,16 @@ static plait_status lay_out_varying_blocks(collective *c, const arguments *a)
 {
     exchange *x = &c->exchange;
     const size_t bytes = 2 * (size_t)x->size * sizeof(span);
-    if ((c->spans = malloc(bytes)) == NULL)
+    if (bytes > sizeof(c->few_spans) && (c->many_spans = malloc(bytes)) == NULL)
         return fail_nomem(bytes);
     const struct layout *out = a->send_layout, *in = a->recv_layout;
     plait_status status = PLAIT_OK;
     if (out != NULL)
-        status = measure_blocks(out->name, out->counts, out->offsets, a->type, x->size, c->spans,
+        status = measure_blocks(out->name, out->counts, out->offsets, a->type, x->size, spans_of(c),
                                 &x->out);
     if (in != NULL && status == PLAIT_OK)
         status = measure_blocks(in->name, in->counts, in->offsets, a->type, x->size,
-                                c->spans + x->size, &x->in);
+                                spans_of(c) + x->size, &x->in);
     if (status != PLAIT_OK)
         return status;
     if (out != NULL && in != NULL) {
@@ -129,7 +143,8 @@ static plait_status lay_out_varying_blocks(collective *c, const arguments *a)
     return PLAIT_OK;
 }
 
-static plait_status describe_exchange(collective *c, const plait_comm *comm, const arguments *a)
+static ALWAYS_INLINE plait_status describe_exchange(collective *c, const plait_comm *comm,
+                                                    const arguments *a)
 {
     plait_status status = comm_check_ready(comm);
     if (status != PLAIT_OK)
@@ -142,7 +157,6 @@ static plait_status describe_exchange(collective *c, const plait_comm *comm, con
     x->kind = a->kind;
     x->rank = comm->rank, x->size = comm->size, x->root = a->root;
     x->send = a->send, x->recv = a->recv;
-    x->overwrites = false;
     x->scales = NULL;
 
     status = measure_count(a->count, a->type, comm->size, &x->unit);
@@ -155,17 +169,18 @@ static plait_status describe_exchange(collective *c, const plait_comm *comm, con
     return status == PLAIT_OK ? check_exchange_buffers(x) : status;
 }
 
-static plait_status call(const char *entry, plait_comm *comm, plait_stream *stream,
-                         const arguments *a)
+/* Inlined, like the checks, so that each entry is left with only its own. */
+static ALWAYS_INLINE plait_status call(const char *entry, plait_comm *comm, plait_stream *stream,
+                                       const arguments *a)
 {
     collective c;
     c.operation =
         (operation){.type = &collective_type, .entry = entry, .comm = comm, .stream = stream};
-    c.spans = NULL;
+    c.many_spans = NULL;
     const plait_status status = describe_exchange(&c, comm, a);
     if (status == PLAIT_OK)
         return operation_submit(&c.operation);
-    free(c.spans);
+    free(c.many_spans);
     return api_result(entry, status);
 }
 

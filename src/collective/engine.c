@@ -193,12 +193,10 @@ static void drive_until_done(plait_request *request, instant until)
 
 void engine_drain(plait_comm *comm)
 {
-    comm_hold(comm); /* so that the last operation rings */
     take_over();
-    for (waiter w = {0}; comm_operations(comm) > 1;)
-        poll_or_pause(&w, step_background(&w) || comm_operations(comm) == 1);
+    for (waiter w = {0}; comm_operations(comm) > 0;)
+        poll_or_pause(&w, step_background(&w) || comm_operations(comm) == 0);
     hand_back();
-    comm_release(comm, 1);
 }
 
 /* The first step is taken here, so that messages are posted in the order of the calls. */

@@ -7,56 +7,6 @@
 
 #include <inttypes.h>
 
-const call_traits calls[CALL_KINDS] = {
-    [CALL_BARRIER] = {.name = "barrier"},
-    [CALL_ALL_REDUCE] = {"all_reduce", .reduces = true},
-    [CALL_REDUCE] = {"reduce", .reduces = true, .rooted = true},
-    [CALL_BROADCAST] = {"broadcast", .rooted = true},
-    [CALL_ALL_GATHER] = {.name = "all_gather"},
-    [CALL_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true, .personal = true},
-    [CALL_ALL_TO_ALL] = {"all_to_all", .personal = true},
-    [CALL_ALL_GATHER_V] = {"all_gather_v", .varying = true},
-    [CALL_REDUCE_SCATTER_V] = {"reduce_scatter_v", .reduces = true, .personal = true,
-                               .varying = true},
-    [CALL_ALL_TO_ALL_V] = {"all_to_all_v", .personal = true, .varying = true},
-    [CALL_GATHER] = {"gather", .rooted = true},
-    [CALL_SCATTER] = {"scatter", .rooted = true, .personal = true},
-    [CALL_SPLIT] = {.name = "comm_split"},
-    [CALL_INIT] = {.name = "comm_init"},
-};
-
-void exchange_lay_out(exchange *x)
-{
-    const bool is_root = x->rank == x->root;
-    const blocks none = {0}, whole = one_block(x->unit, EVERY_RANK);
-    const blocks roots = one_block(x->unit, x->root), each = block_each(x->unit, x->size);
-    switch (x->kind) {
-    case CALL_REDUCE:
-        x->out = roots, x->in = is_root ? whole : none;
-        break;
-    case CALL_BROADCAST:
-        x->out = is_root ? whole : none, x->in = roots;
-        break;
-    case CALL_GATHER:
-        x->out = roots, x->in = is_root ? each : none;
-        break;
-    case CALL_SCATTER:
-        x->out = is_root ? each : none, x->in = roots;
-        break;
-    case CALL_ALL_GATHER:
-        x->out = whole, x->in = each;
-        break;
-    case CALL_REDUCE_SCATTER:
-        x->out = each, x->in = whole;
-        break;
-    case CALL_ALL_TO_ALL:
-        x->out = x->in = each;
-        break;
-    default:
-        x->out = x->in = whole;
-    }
-}
-
 static void append_arguments(call_text *out, const signature *call)
 {
     const call_traits *traits = &calls[call->kind];

@@ -34,7 +34,24 @@ typedef struct call_traits {
     bool varying;  /* blocks have their own counts */
 } call_traits;
 
-extern const call_traits calls[CALL_KINDS];
+/* In the header, so that each public entry folds away the cases of the others. */
+static const call_traits calls[CALL_KINDS] = {
+    [CALL_BARRIER] = {.name = "barrier"},
+    [CALL_ALL_REDUCE] = {"all_reduce", .reduces = true},
+    [CALL_REDUCE] = {"reduce", .reduces = true, .rooted = true},
+    [CALL_BROADCAST] = {"broadcast", .rooted = true},
+    [CALL_ALL_GATHER] = {.name = "all_gather"},
+    [CALL_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true, .personal = true},
+    [CALL_ALL_TO_ALL] = {"all_to_all", .personal = true},
+    [CALL_ALL_GATHER_V] = {"all_gather_v", .varying = true},
+    [CALL_REDUCE_SCATTER_V] = {"reduce_scatter_v", .reduces = true, .personal = true,
+                               .varying = true},
+    [CALL_ALL_TO_ALL_V] = {"all_to_all_v", .personal = true, .varying = true},
+    [CALL_GATHER] = {"gather", .rooted = true},
+    [CALL_SCATTER] = {"scatter", .rooted = true, .personal = true},
+    [CALL_SPLIT] = {.name = "comm_split"},
+    [CALL_INIT] = {.name = "comm_init"},
+};
 
 enum { OP_PREMUL_SUM = BUILTIN_OP_COUNT };
 
@@ -120,11 +137,47 @@ typedef struct exchange {
     const void *scales; /* by rank, for a pre-multiplied sum */
 } exchange;
 
+/* The rank `distance` places after `rank`, around the group. */
+static inline int rank_after(const exchange *x, int rank, int distance)
+{
+    const int sum = rank + distance;
+    return sum < 0 ? sum + x->size : sum >= x->size ? sum - x->size : sum;
+}
+
 /* Sets `out` and `in` from the other fields, for a kind whose blocks do not vary. */
-void exchange_lay_out(exchange *x);
+static ALWAYS_INLINE void exchange_lay_out(exchange *x)
+{
+    const bool is_root = x->rank == x->root;
+    const size_t at_root = is_root ? x->unit : 0;
+    switch (x->kind) {
+    case CALL_REDUCE:
+        x->out = one_block(x->unit, x->root), x->in = one_block(at_root, EVERY_RANK);
+        break;
+    case CALL_BROADCAST:
+        x->out = one_block(at_root, EVERY_RANK), x->in = one_block(x->unit, x->root);
+        break;
+    case CALL_GATHER:
+        x->out = one_block(x->unit, x->root), x->in = block_each(at_root, x->size);
+        break;
+    case CALL_SCATTER:
+        x->out = block_each(at_root, x->size), x->in = one_block(x->unit, x->root);
+        break;
+    case CALL_ALL_GATHER:
+        x->out = one_block(x->unit, EVERY_RANK), x->in = block_each(x->unit, x->size);
+        break;
+    case CALL_REDUCE_SCATTER:
+        x->out = block_each(x->unit, x->size), x->in = one_block(x->unit, EVERY_RANK);
+        break;
+    case CALL_ALL_TO_ALL:
+        x->out = block_each(x->unit, x->size), x->in = block_each(x->unit, x->size);
+        break;
+    default:
+        x->out = one_block(x->unit, EVERY_RANK), x->in = one_block(x->unit, EVERY_RANK);
+    }
+}
 
 /* Writing a result this large through the cache would only evict what is useful. */
-#define STREAMING_BYTES (8 * MIB)
+#define STREAMING_BYTES (5 * MIB)
 
 /* Input that is overwritten has just been read, and is in the cache already. */
 static inline bool exchange_streams(const exchange *x)

@@ -96,10 +96,15 @@ static plait_status dispatch(const char *entry, list *operations, plait_request 
 
 plait_status operation_submit(operation *op)
 {
-    comm_hold(op->comm);
-    if (op->stream == NULL && group.depth == 0 && !is_self_message(op))
+    if (op->stream == NULL && group.depth == 0 && !is_self_message(op)) {
+        op->is_blocking_call = true;
+        /* Relaxed: a thread that destroys the communicator must know of this call by other means.
+         */
+        atomic_store_explicit(&op->comm->in_blocking_call, true, memory_order_relaxed);
         return engine_run(op);
+    }
 
+    comm_hold(op->comm);
     plait_status status = op->stream != NULL ? stream_check(op->stream) : PLAIT_OK;
     operation *kept = status == PLAIT_OK ? malloc(op->type->bytes) : NULL;
     if (kept == NULL) {
@@ -145,7 +150,7 @@ static plait_status finalize(plait_comm *comm)
     engine_drain(comm);
     health_leave(comm);
     health_linger(comm);
-    return health_error(comm);
+    return health_report(comm);
 }
 
 plait_status plait_comm_finalize(plait_comm *comm)

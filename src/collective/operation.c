@@ -80,11 +80,22 @@ static void count_call(const operation *op)
     atomic_store_explicit(&op->comm->calls_done, op->call + 1, memory_order_release);
 }
 
+static void release(const operation *op)
+{
+    /* Release: whoever destroys the communicator sees that we are done with it. No later call can
+     * be waiting for its turn, since this thread would have had to make it. */
+    if (op->is_blocking_call)
+        atomic_store_explicit(&op->comm->in_blocking_call, false, memory_order_release);
+    else
+        comm_release(op->comm, 1);
+}
+
 void operation_move(operation *op, plait_comm *next)
 {
     count_call(op);
-    comm_release(op->comm, 1);
+    release(op);
     comm_hold(next);
+    op->is_blocking_call = false;
     op->comm = next;
     op->deadline = 0;
     op->started = false;
@@ -107,7 +118,7 @@ void operation_discard(operation *op, plait_status why)
     failure kept = {0};
     failure_keep(&kept, why);
     op->type->end(op, why);
-    comm_release(op->comm, 1);
+    release(op);
     failure_raise(&kept);
 }
 
@@ -123,7 +134,7 @@ progress operation_step(operation *op, waiter *w, plait_status *outcome)
         op->type->end(op, PLAIT_OK);
         if (op->type->is_collective)
             count_call(op);
-        comm_release(op->comm, 1);
+        release(op);
     }
     return made;
 }

@@ -45,6 +45,7 @@ struct operation {
     instant deadline;  /* 0 until it first waits for long */
     uint32_t idle_steps;
     bool started, keeps_own_deadline;
+    bool is_blocking_call; /* it has set its communicator's flag instead of holding a use */
 };
 
 /* Runs an operation, queues it on its stream, or adds it to this thread's group. It takes over what

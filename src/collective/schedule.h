@@ -36,13 +36,6 @@ static inline region place_for(const exchange *x, int rank)
     return in_buffer(x->recv, block_of(&x->in, rank));
 }
 
-/* The rank `distance` places after `rank`, around the group. */
-static inline int rank_after(const exchange *x, int rank, int distance)
-{
-    const int sum = rank + distance;
-    return sum < 0 ? sum + x->size : sum >= x->size ? sum - x->size : sum;
-}
-
 typedef enum step_kind { STEP_SEND, STEP_RECV, STEP_COPY, STEP_FOLD } step_kind;
 
 typedef struct step {

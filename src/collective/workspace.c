@@ -17,7 +17,7 @@ plait_status workspace_create(plait_comm *comm)
     ws->gathered = (uint64_t *)(ws + 1);
     comm->workspace = ws;
     comm->free_workspace = workspace_free;
-    return PLAIT_OK;
+    return onboard_create(&ws->onboard, comm);
 }
 
 plait_status exchange_start(plait_comm *comm, const exchange *x)
@@ -25,7 +25,8 @@ plait_status exchange_start(plait_comm *comm, const exchange *x)
     workspace *ws = comm->workspace;
     if (comm->board.head != NULL && (comm->algorithm == 0 || comm->stage == COMM_FORMING)) {
         ws->running = ON_BOARD;
-        return onboard_start(&ws->onboard, comm, x, ++ws->exchanges);
+        onboard_start(&ws->onboard, x, ++ws->exchanges);
+        return PLAIT_OK;
     }
     ws->running = OVER_LINKS;
     return overlinks_start(&ws->overlinks, comm, x, ++ws->exchanges);

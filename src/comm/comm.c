@@ -193,6 +193,19 @@ void comm_number_hosts(plait_comm *comm, const int *lowest)
         comm->members[r].host = lowest[r] == r ? comm->hosts++ : comm->members[lowest[r]].host;
 }
 
+bool comm_is_connected(const plait_comm *comm, int rank)
+{
+    const peer *p = comm->members[rank].peer;
+    return comm->node.owner != NULL && rank != comm->rank && (p->voice != NULL || peer_is_self(p));
+}
+
+void comm_tell_connected(const plait_comm *comm, notice_type type, const void *body, size_t bytes)
+{
+    for (int r = 0; r < comm->size; r++)
+        if (comm_is_connected(comm, r))
+            peer_notify(comm->members[r].peer, type, body, bytes, -1);
+}
+
 static void comm_free(plait_comm *comm)
 {
     if (comm->workspace != NULL)
@@ -216,7 +229,7 @@ void comm_release(plait_comm *comm, uint32_t uses)
     const uint32_t left = atomic_fetch_sub(&comm->uses, uses) - uses;
     if (left == 0)
         comm_free(comm);
-    else if (left != HANDLE_USE)
+    else
         bell_ring(self.bell); /* another thread's call may be waiting for its turn */
 }
 
@@ -227,6 +240,9 @@ plait_status plait_comm_destroy(plait_comm *comm)
     const plait_status status = comm_check_handle(comm);
     if (status != PLAIT_OK)
         return api_result(__func__, status);
+    /* A watchdog may abort and destroy at once, while the blocked call is still on its way out. */
+    while (comm->in_blocking_call)
+        nanosleep(&(struct timespec){.tv_nsec = 50 * MICROSECOND}, NULL);
     if (comm_operations(comm) == 0) {
         health_leave(comm);
         health_linger(comm);

@@ -32,6 +32,7 @@ struct plait_comm {
     list_node node; /* on the list of those with members */
     unsigned generation;
     _Atomic uint32_t uses;
+    atomic_bool in_blocking_call; /* stands in for a use, which would cost two atomic additions */
     _Atomic comm_stage stage;
 
     uint64_t id;
@@ -125,6 +126,10 @@ static inline void comm_hold(plait_comm *comm)
 
 /* Gives back one use or HANDLE_USE. With the last, the rank leaves and is freed. */
 void comm_release(plait_comm *comm, uint32_t uses);
+
+/* Whether a notice to `rank` needs no new connection. Needs the control lock, as does the next. */
+bool comm_is_connected(const plait_comm *comm, int rank);
+void comm_tell_connected(const plait_comm *comm, notice_type type, const void *body, size_t bytes);
 
 /* Those that have members, for handlers of notices. Needs the control lock. */
 extern list seated_comms;

@@ -20,13 +20,18 @@ static void farewell_received(peer *from, const void *body, int fd)
     const farewell *words = body;
     list_each (plait_comm, comm, &seated_comms) {
         if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
-            comm->members[words->rank].has_left)
+            words->rank == (uint32_t)comm->rank || comm->members[words->rank].has_left)
             continue;
         member *m = &comm->members[words->rank];
         m->calls_done = words->calls_done;
         m->link_bytes = words->link_bytes;
         m->aborted = words->aborted;
         m->has_left = comm->troubled = true;
+        /* An abort concerns also the members that have no connection to the rank. */
+        if (words->aborted && comm->hosts != 1)
+            comm_tell_connected(comm, NOTICE_LEFT,
+                                &(farewell){words->comm, words->calls_done, 0, words->rank, true},
+                                sizeof(*words));
     }
     link_read_up_to(from->link, words->link_bytes);
     bell_ring(self.bell);
@@ -34,16 +39,15 @@ static void farewell_received(peer *from, const void *body, int fd)
 
 static void leave_locked(plait_comm *comm)
 {
-    const bool seated = comm->node.owner != NULL;
-    for (int r = 0; r < comm->size && seated && !comm->has_left; r++) {
-        peer *p = comm->members[r].peer;
-        if (r == comm->rank || (p->voice == NULL && !peer_is_self(p)))
+    for (int r = 0; r < comm->size && !comm->has_left; r++) {
+        if (!comm_is_connected(comm, r))
             continue;
+        peer *p = comm->members[r].peer;
         const farewell words = {comm->id, comm->calls_done, link_bytes_written(p->link), comm->rank,
                                 comm->error.status == PLAIT_ERR_ABORTED};
         peer_notify(p, NOTICE_LEFT, &words, sizeof(words), -1);
     }
-    comm->has_left |= seated;
+    comm->has_left |= comm->node.owner != NULL;
 }
 
 void health_leave(plait_comm *comm)

@@ -48,11 +48,7 @@ static bool stick(plait_comm *comm, plait_status status, uint64_t call)
  * always arrives before the farewell of a rank that leaves because of it. */
 static void spread(const plait_comm *comm, const failure_notice *notice)
 {
-    for (int r = 0; r < comm->size && comm->node.owner != NULL; r++) {
-        peer *p = comm->members[r].peer;
-        if (r != comm->rank && (p->voice != NULL || peer_is_self(p)))
-            peer_notify(p, NOTICE_FAILED, notice, sizeof(*notice), -1);
-    }
+    comm_tell_connected(comm, NOTICE_FAILED, notice, sizeof(*notice));
 }
 
 static void failure_received(peer *from, const void *body, int fd)
@@ -87,15 +83,34 @@ plait_status health_fail(plait_comm *comm, plait_status status)
 
 static void peer_lost(peer *p)
 {
-    list_each (plait_comm, comm, &seated_comms)
+    list_each (plait_comm, comm, &seated_comms) {
+        bool vanished = false;
         for (int r = 0; r < comm->size; r++)
-            if (comm->members[r].peer == p)
-                comm->troubled = true;
+            vanished |= comm->members[r].peer == p && !comm->members[r].has_left;
+        if (!vanished)
+            continue;
+        comm->troubled = true;
+        /* Across hosts most members have no connection to it. One that never reached it cannot
+         * know whether it said farewell to the others. */
+        if (comm->hosts != 1 && (p->introduced || p->gone_by_report))
+            comm_tell_connected(comm, NOTICE_VANISHED, &p->card.id, sizeof(p->card.id));
+    }
+}
+
+static void vanishing_received(peer *from, const void *body, int fd)
+{
+    (void)from, (void)fd;
+    peer *lost = peer_find(*(const uint64_t *)body);
+    if (lost == NULL || lost->introduced || peer_is_self(lost))
+        return; /* our own connection will tell, after its last words */
+    lost->gone_by_report = true;
+    peer_drop(lost, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
 }
 
 __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
+    peer_handle(NOTICE_VANISHED, sizeof(uint64_t), vanishing_received);
     peer_handle_loss(peer_lost);
 }
 
@@ -216,14 +231,13 @@ plait_status plait_comm_abort(plait_comm *comm)
     return PLAIT_OK;
 }
 
-static plait_status async_error(const plait_comm *comm)
+plait_status health_report(const plait_comm *comm)
 {
-    const plait_status status = comm_check_handle(comm);
-    if (status != PLAIT_OK || !comm->troubled)
-        return status;
+    if (!comm->troubled)
+        return PLAIT_OK;
     if (comm->failed)
         return health_error(comm);
-    if (comm->stage != COMM_READY)
+    if (comm->stage == COMM_FORMING)
         return PLAIT_OK;
     int culprit = first_to_vanish(comm, NOT_A_CALL);
     for (int r = 0; r < comm->size && culprit < 0; r++)
@@ -234,5 +248,6 @@ static plait_status async_error(const plait_comm *comm)
 
 plait_status plait_comm_async_error(plait_comm *comm)
 {
-    return api_result(__func__, async_error(comm));
+    const plait_status status = comm_check_handle(comm);
+    return api_result(__func__, status == PLAIT_OK ? health_report(comm) : status);
 }

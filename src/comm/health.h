@@ -25,6 +25,9 @@ plait_status health_fail(plait_comm *comm, plait_status status);
 /* The sticky error, or PLAIT_OK. */
 plait_status health_error(const plait_comm *comm);
 
+/* That, or else a death or an abort that no operation has run into yet. */
+plait_status health_report(const plait_comm *comm);
+
 /* Whether collective number `call` can still finish. */
 plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w);
 

@@ -123,8 +123,10 @@ plait_status address_resolve(const char *text, ip_address out[MAX_ADDRESSES], bo
     struct addrinfo *found;
     const int code = getaddrinfo(host, colon + 1, &hints, &found);
     if (code != 0)
-        return fail(PLAIT_ERR_ARG, "cannot resolve \"%s\": %s; check it, or give an IP address",
-                    host, gai_strerror(code));
+        return fail(
+            PLAIT_ERR_ARG,
+            "cannot resolve \"%s\" with PLAIT_IP_VERSION=%s: %s; check both, or give an IP address",
+            host, option_text(OPTION_IP_VERSION), gai_strerror(code));
     memset(out, 0, MAX_ADDRESSES * sizeof(*out));
     int count = 0;
     for (const struct addrinfo *a = found; a != NULL && count < MAX_ADDRESSES; a = a->ai_next)
@@ -175,7 +177,7 @@ plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count)
 
         /* Container bridges rarely lead to other hosts, and loopback never does. */
 #define BRIDGES "docker,virbr,br-,cni"
-    static const char *const tiers[] = {"^lo," BRIDGES, BRIDGES, "lo"};
+    static const char *const tiers[] = {("^lo," BRIDGES), BRIDGES, "lo"};
     const char *setting = option_text(OPTION_IFNAME), *wanted = *setting != '\0' ? setting : "^";
     *count = 0;
     for (size_t t = 0; t < COUNT_OF(tiers) && !(*count > 0 && t == COUNT_OF(tiers) - 1); t++) {

@@ -1,11 +1,11 @@
 /* Polling, cancelling and ending; the two directions are in link_out.c and link_in.c. */
 #include "transport/link_internal.h"
 
-struct links links = {.lock = PTHREAD_MUTEX_INITIALIZER};
+struct links links;
 
 static void forget_in_child(void)
 {
-    links = (struct links){.lock = PTHREAD_MUTEX_INITIALIZER};
+    links = (struct links){0};
 }
 
 __attribute__((constructor)) static void at_load(void)
@@ -15,23 +15,24 @@ __attribute__((constructor)) static void at_load(void)
 
 void links_lock(void)
 {
-    pthread_mutex_lock(&links.lock);
+    spin_lock(&links.lock);
 }
 
 void links_unlock(void)
 {
     const bool finished_any = links.finished_any;
     links.finished_any = false;
-    pthread_mutex_unlock(&links.lock);
+    spin_unlock(&links.lock);
     if (finished_any)
         bell_ring(self.bell);
 }
 
 bool links_are_usable(void)
 {
-    const struct timespec until = clock_timespec(clock_now() + SECOND);
-    return pthread_mutex_clocklock(&links.lock, CLOCK_MONOTONIC, &until) == 0 &&
-           pthread_mutex_unlock(&links.lock) == 0;
+    if (!spin_lock_until(&links.lock, clock_now() + SECOND))
+        return false;
+    spin_unlock(&links.lock);
+    return true;
 }
 
 /* Relaxed: the lock orders the writers, and a reader cares only about its own posts. */
@@ -96,7 +97,7 @@ const char *link_end_reason(const peer_link *l)
 {
     if (l->peer->gone_since != 0)
         return peer_gone_reason(l->peer);
-    return l->end_reason != NULL ? l->end_reason : "died, or its network failed";
+    return l->end_reason != NULL ? l->end_reason : DIED_FAR_AWAY;
 }
 
 static bool poll_link(peer_link *l, bool before_sleep)
@@ -130,7 +131,7 @@ progress links_poll(const waiter *w)
     const bool before_sleep = w->phase == WAIT_DOZING;
     if (before_sleep)
         links_lock();
-    else if (count_posted(0) == 0 || pthread_mutex_trylock(&links.lock) != 0)
+    else if (count_posted(0) == 0 || !spin_try_lock(&links.lock))
         return IDLE;
 
     /* Taking in strays is no progress for the caller, who should not start spinning again. */

@@ -55,7 +55,7 @@ static inline message_state message_poll(const message *m)
 /* The link to a peer that the caller holds for `job`. It may not be open yet. */
 plait_status link_to(peer *p, const credential *job, peer_link **out);
 
-/* Nothing moves before the next poll, so messages posted together share a system call. */
+/* Over TCP nothing moves before the next poll, so messages posted together share a system call. */
 void link_send(peer_link *l, message *m);
 
 /* With a NULL link the message may come from any rank. */

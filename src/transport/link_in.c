@@ -248,7 +248,7 @@ static bool read_into(peer_link *l, void *into, size_t bytes, bool streaming, si
 {
     const ssize_t got = l->wire->ops->read(l->wire, into, bytes, streaming);
     if (got == WIRE_ENDED) {
-        link_end(l, "died, or its network failed");
+        link_end(l, DIED_FAR_AWAY);
         return false;
     }
     *count += got;

@@ -2,6 +2,7 @@
 #ifndef TRANSPORT_LINK_INTERNAL_H
 #define TRANSPORT_LINK_INTERNAL_H
 
+#include "base/spinlock.h"
 #include "transport/link.h"
 #include "transport/wire.h"
 
@@ -51,7 +52,7 @@ struct link {
 };
 
 extern struct links {
-    pthread_mutex_t lock;
+    spinlock lock;
     list all;
     list posted_for_any;
     uint64_t clock;        /* orders receives, and strays, across links */

@@ -45,6 +45,9 @@ void link_send(peer_link *l, message *m)
         list_append(&l->offered, &m->node);
         out_queue(l, &m->departure, FRAME_OFFER, &m->offer, sizeof(m->offer));
     }
+    /* With no system call to share, there is no reason to wait for the next poll. */
+    if (l->outbox.first == &m->departure.node && l->wire != NULL && l->wire->ops->arm == NULL)
+        out_flush(l);
     links_unlock();
 }
 

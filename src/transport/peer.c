@@ -172,7 +172,7 @@ static void closed(conn *c, plait_status status)
     if (status != PLAIT_ERR_PEER && c->is_open)
         peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
     else if (list_empty(&p->conns) && (p->introduced || c->is_local))
-        peer_drop(p, fail(PLAIT_ERR_PEER, c->is_local ? "died" : "died, or its network failed"));
+        peer_drop(p, fail(PLAIT_ERR_PEER, c->is_local ? "died" : DIED_FAR_AWAY));
     else if (list_empty(&p->conns))
         peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
     else if (p->voice == c)

@@ -9,15 +9,19 @@
 
 enum { MAX_ARENAS = 24 };
 
+/* The end of a TCP connection cannot tell the two apart. */
+#define DIED_FAR_AWAY "died, or its network failed"
+
 typedef enum notice_type {
     NOTICE_CARD,        /* first on each connection; on one host it brings the sender's bell */
     NOTICE_ARENA,       /* arena.c */
     NOTICE_LINK_WANTED, /* link_open.c */
     NOTICE_LINK_RINGS,
-    NOTICE_BOARD, /* comm/board.c */
-    NOTICE_LEFT,  /* comm/health.c */
-    NOTICE_FAILED,
-    NOTICE_WHERE,
+    NOTICE_BOARD,  /* comm/board.c */
+    NOTICE_LEFT,   /* comm/farewell.c */
+    NOTICE_FAILED, /* comm/health.c */
+    NOTICE_VANISHED,
+    NOTICE_WHERE, /* comm/inquiry.c */
     NOTICE_HERE,
     NOTICE_COUNT,
 } notice_type;
@@ -38,6 +42,7 @@ typedef struct peer {
     _Atomic instant gone_since; /* 0 while it is in touch; the next two are set before it */
     plait_status gone_status;
     char *gone_reason;
+    bool gone_by_report; /* of another process, rather than by our own connection */
 
     struct link *_Atomic link;
     _Atomic uint32_t arenas_lent;     /* a bit for each of our arenas that it has been sent */

@@ -10,11 +10,15 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { CELLS = 256, INLINE_BYTES = 56, BULK_BYTES = 256 << 10, PIECE_BYTES = 16 << 10 };
+enum { CELLS = 256, INLINE_BYTES = 56, BULK_BYTES = 256 << 10 };
+
+/* The reader should get the start of a short run early, but a copy is slow to get up to speed. */
+#define MIN_PIECE_BYTES (16 * KIB)
+#define MAX_PIECE_BYTES (BULK_BYTES / (size_t)4)
 
 typedef struct cell {
     _Atomic uint32_t stamp; /* the number of cells written, this one included */
-    uint16_t inline_bytes, bulk_bytes;
+    uint32_t sizes;         /* of the piece, and in the low byte of `data` */
     char data[INLINE_BYTES];
 } cell;
 
@@ -51,13 +55,13 @@ size_t wire_shm_bytes(void)
 static size_t room(shm_wire *s)
 {
     if (s->written.cells - s->known_freed.cells == CELLS ||
-        s->written.bulk - s->known_freed.bulk > BULK_BYTES - PIECE_BYTES)
+        s->written.bulk - s->known_freed.bulk > BULK_BYTES - MAX_PIECE_BYTES)
         /* Acquire: the reader is done with what it has freed. */
         s->known_freed = atomic_load_explicit(&s->out->freed, memory_order_acquire);
     if (s->written.cells - s->known_freed.cells == CELLS)
         return 0;
     const size_t vacant = BULK_BYTES - (s->written.bulk - s->known_freed.bulk);
-    return min_size(min_size(vacant, PIECE_BYTES), BULK_BYTES - s->written.bulk % BULK_BYTES);
+    return min_size(min_size(vacant, MAX_PIECE_BYTES), BULK_BYTES - s->written.bulk % BULK_BYTES);
 }
 
 static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
@@ -66,7 +70,8 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
     if (w->peer->gone_since != 0)
         return WIRE_ENDED;
 
-    /* A long write pauses at half a ring, so that its thread also reads what is coming in. */
+    /* A long write pauses after a quarter of the ring, so that its thread also reads what is coming
+     * in. */
     size_t total = 0, done = 0;
     const struct iovec *piece = pieces, *end = pieces + count;
     for (size_t limit; piece < end && total < BULK_BYTES / 4 && (limit = room(s)) > 0;) {
@@ -79,6 +84,8 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
             done = 0;
         }
         if (piece < end && piece->iov_len - done > INLINE_BYTES) {
+            limit = min_size(limit,
+                             round_up(max_size(piece->iov_len / 4, MIN_PIECE_BYTES), CACHE_LINE));
             bulk_bytes = min_size(piece->iov_len - done, limit);
             memcpy(s->out->bulk + s->written.bulk % BULK_BYTES, (char *)piece->iov_base + done,
                    bulk_bytes);
@@ -89,8 +96,7 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
 
         cell *c = &s->out->cells[s->written.cells++ % CELLS];
         memcpy(c->data, data, INLINE_BYTES);
-        c->inline_bytes = inline_bytes;
-        c->bulk_bytes = bulk_bytes;
+        c->sizes = bulk_bytes << 8 | inline_bytes;
         /* Release: the cell and its piece are complete. */
         atomic_store_explicit(&c->stamp, s->written.cells, memory_order_release);
         total += inline_bytes + bulk_bytes;
@@ -124,7 +130,7 @@ static ssize_t shm_read(wire *w, void *into, size_t bytes, bool streaming)
     if (atomic_load_explicit(&c->stamp, memory_order_acquire) != s->read.cells + 1)
         return gone ? WIRE_ENDED : 0;
 
-    const size_t inline_bytes = c->inline_bytes, bulk_bytes = c->bulk_bytes;
+    const size_t inline_bytes = c->sizes & 0xff, bulk_bytes = c->sizes >> 8;
     if (s->read_in_cell < inline_bytes) {
         bytes = min_size(bytes, inline_bytes - s->read_in_cell);
         memcpy(into, c->data + s->read_in_cell, bytes);
