@@ -44,13 +44,14 @@ static void types_differ(player *me)
 
 static void counts_differ(player *me)
 {
-    static const size_t pairs[][2] = {{0, 777}, {777, 0}, {776, 777}, {11, 300001}, {300001, 11}};
-    for (kind which = 0; which < BARRIER; which++)
-        for (size_t i = 0; i < COUNT_OF(pairs) && (which < ALL_GATHER_V || which > ALL_TO_ALL_V);
-             i++)
+    static const size_t pairs[][2] = {{0, 777}, {777, 0}, {776, 777}, {555, 300001}, {300001, 555}};
+    for (kind which = 0; which < BARRIER; which++) {
+        if (which >= ALL_GATHER_V && which <= ALL_TO_ALL_V)
+            continue;
+        for (size_t i = 0; i < COUNT_OF(pairs); i++)
             check_refused(me, plain_call(which, pairs[i][0]), plain_call(which, pairs[i][1]),
-                          pairs[i][0] == 11 || pairs[i][1] == 11 ? "300001" : "777",
-                          kind_name(which));
+                          text("%zu", pairs[i][0]), text("%zu", pairs[i][1]));
+    }
 }
 
 static void operators_differ(player *me)

@@ -130,7 +130,7 @@ static void any_order_agrees_on_all_ranks(player *me)
     free(first);
 }
 
-/* Worked by hand from the documented rules, in case the reference and the library misread alike. */
+/* Written out from the documented rules, in case the reference and the library misread alike. */
 static void known_answers(player *me)
 {
     static const struct {

@@ -87,7 +87,7 @@ static void death_ends_sends_and_receives(player *me)
         kill_rank(me, me->rank);
     }
     static char buffer[16 * MIB];
-    plait_comm *comm = comms[me->rank];
+    plait_comm *comm = comms[me->rank % COUNT_OF(comms)];
     const int source = me->rank == 1 ? 3 : PLAIT_ANY_SOURCE;
     check_blames(me,
                  me->rank == 0 ? plait_send(comm, buffer, sizeof(buffer), PLAIT_U8, 3, 0, NULL)
@@ -157,8 +157,11 @@ static void a_late_rank_is_named(player *me)
     if (me->rank != me->variant)
         check_lateness_shows(me, me->variant);
     meet(me);
-    if (me->rank == me->variant)
-        CHECK(try_call(me->comm, plain_call(ALL_REDUCE, 1000)) != PLAIT_OK);
+    if (me->rank == me->variant) {
+        /* The others' parts may all be there for it, but it cannot get any further. */
+        try_call(me->comm, plain_call(ALL_REDUCE, 1000));
+        CHECK(plait_barrier(me->comm, NULL) != PLAIT_OK);
+    }
 }
 
 static void a_stopped_rank_is_named(player *me)

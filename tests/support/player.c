@@ -142,6 +142,7 @@ void freeze_rank(const player *me, int rank)
 {
     CHECK(kill(pid_of(me, rank), SIGSTOP) == 0);
     EVENTUALLY(process_is_stopped(pid_of(me, rank)));
+    stage_changed(me->stage); /* it may have stopped just before waking the others itself */
 }
 
 void thaw_rank(const player *me, int rank)
