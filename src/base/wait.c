@@ -10,7 +10,7 @@
 #define SPIN_FOR (30 * MICROSECOND)
 #define YIELD_UNTIL (2 * MILLISECOND)
 
-enum { SPINS_PER_CLOCK_READ = 16 };
+enum { SPINS_PER_CLOCK_READ = 16, GLANCES_PER_SPIN = 4 };
 
 static atomic_bool crowded; /* only a hint, so relaxed */
 
@@ -27,18 +27,11 @@ void bell_wake(bell *b)
         syscall(SYS_futex, &b->word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-static void relax_cpu(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 static void spin(waiter *w)
 {
-    relax_cpu();
+    if (w->glances > 0) /* no poll has paused for us */
+        relax_cpu();
+    w->glances = GLANCES_PER_SPIN;
     if (++w->pauses % SPINS_PER_CLOCK_READ != 0)
         return;
     w->now = clock_now();
@@ -64,6 +57,7 @@ void wait_pause(waiter *w, bell *b)
         return;
     }
 
+    w->glances = 0;
     if (w->phase == WAIT_DOZING)
         sleep_on(w, b);
     else

@@ -37,7 +37,7 @@ typedef enum wait_phase {
 typedef struct waiter {
     wait_phase phase;
     bool polite; /* never spins: it may share a core with the thread that it waits for */
-    uint32_t pauses;
+    uint32_t pauses, glances;
     uint32_t armed_word;
     instant idle_since, now;
     instant wake_by; /* polls lower it, with wait_at_most */
@@ -56,6 +56,26 @@ static inline void wait_at_most(waiter *w, instant until)
 }
 
 void wait_pause(waiter *w, bell *b);
+
+static inline void relax_cpu(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* Whether a poll that found nothing should look again at once, after the pause made here. While
+ * spinning it may a few times, which notices a change sooner than going round the whole loop. */
+static inline bool wait_glance(waiter *w)
+{
+    if (w->glances == 0)
+        return false;
+    w->glances--;
+    relax_cpu();
+    return true;
+}
 
 /* Stops all spinning in this process: ranks outnumber the cores that they may use. */
 void wait_set_crowded(void);

@@ -131,17 +131,24 @@ static bool find_offer(onboard *o, int rank, note *n)
     return rounds_borrow(&o->rounds, rank, n->loans, varying ? &n->entries[x->rank].offset : NULL);
 }
 
-static plait_status hear(onboard *o)
+static bool has_come(const onboard *o, const note *n)
+{
+    /* A little that lies just behind the line is fetched along with it, not after it. */
+    const size_t bytes = o->lanes * o->exchange->unit;
+    if (calls[o->exchange->kind].varying || (bytes > TINY_BYTES && bytes <= 2 * CACHE_LINE))
+        __builtin_prefetch(n->entries);
+    return atomic_load_explicit(&n->stamp, memory_order_acquire) == o->number;
+}
+
+static plait_status hear(onboard *o, waiter *w)
 {
     const exchange *x = o->exchange;
     for (; o->heard < x->size; o->heard++) {
         const int rank = rank_after(x, x->rank, o->heard);
         note *n = note_of(o, rank);
-        /* What comes just behind the line is fetched along with it, not after it. */
-        if (calls[x->kind].varying || o->lanes * x->unit - TINY_BYTES - 1 < CACHE_LINE)
-            __builtin_prefetch(n->entries);
-        if (atomic_load_explicit(&n->stamp, memory_order_acquire) != o->number)
-            return PLAIT_OK;
+        while (!has_come(o, n))
+            if (!o->is_brief || !wait_glance(w))
+                return PLAIT_OK;
         if (!signatures_match(&n->signature, &x->signature))
             return fail_signatures(x, rank, &n->signature);
         const plait_status status = calls[x->kind].varying
@@ -186,13 +193,13 @@ static void wake_sleepers(const onboard *o)
         bell_ring(o->comm->members[r].peer->bell);
 }
 
-plait_status onboard_step(onboard *o, const waiter *w, progress *made)
+plait_status onboard_step(onboard *o, waiter *w, progress *made)
 {
     if (w->phase == WAIT_DOZING) {
         o->comm->board.head->dozing = true;
         atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in wake_sleepers */
     }
-    const plait_status status = hear(o);
+    const plait_status status = hear(o, w);
     const bool heard_all = o->heard == o->exchange->size;
 
     *made = IDLE;

@@ -28,7 +28,7 @@ plait_status onboard_create(onboard *o, plait_comm *comm);
 void onboard_free(onboard *o);
 
 void onboard_start(onboard *o, const exchange *x, uint64_t number);
-plait_status onboard_step(onboard *o, const waiter *w, progress *made);
+plait_status onboard_step(onboard *o, waiter *w, progress *made);
 
 /* When this returns, no rank can succeed with what it reads from the exchange's buffers. */
 void onboard_cancel(onboard *o);

@@ -4,11 +4,10 @@
 
 #include "collective/order.h"
 
-/* A block goes in a few pieces, so that one is read while the next is written; but a copy is slow
- * to get up to speed, and a ring should stay in the second-level cache. */
-#define PIECES 4
+/* A copy is slow to get up to speed, but a ring of slots should stay in the second-level cache. */
 #define MIN_PIECE_BYTES (32 * KIB)
-#define MAX_PIECE_BYTES (128 * KIB)
+#define CACHED_PIECE_BYTES (128 * KIB)
+#define SLOTLESS_PIECE_BYTES (512 * KIB)
 
 static uint64_t load(const _Atomic uint64_t *counter)
 {
@@ -67,14 +66,16 @@ loans rounds_prepare(rounds *r, const exchange *x, uint64_t number, bool offer_i
     r->has_copied_own = offer_in_note;
     r->borrows = false;
 
-    /* In a split, a part is overwritten only after the rank that folds it has finished with it. */
+    /* A loan costs a last wait, for its return, which a short split does not earn back. In a split,
+     * a part is overwritten only after the rank that folds it has finished with it. */
     const bool offers = !offer_in_note && x->out.extent > 0 && (r->split || x->out.only != x->rank);
-    r->lent.input =
-        offers && (r->split || !x->overwrites) ? lend(r, x->send, x->out.extent) : NOWHERE;
-    r->lent.result = r->split && x->kind == CALL_ALL_REDUCE && !r->streaming
-                         ? lend(r, x->recv, x->unit)
-                         : NOWHERE;
+    const bool lends_input = r->split ? x->unit > 2 * MIN_PIECE_BYTES : offers && !x->overwrites;
+    const bool lends_result =
+        lends_input && r->split && x->kind == CALL_ALL_REDUCE && !r->streaming;
+    r->lent.input = lends_input ? lend(r, x->send, x->out.extent) : NOWHERE;
+    r->lent.result = lends_result ? lend(r, x->recv, x->unit) : NOWHERE;
     r->uses_slots = offers && r->lent.input == NOWHERE;
+    r->all_lend_both = r->lent.input != NOWHERE && r->lent.result != NOWHERE;
     return r->lent;
 }
 
@@ -91,6 +92,7 @@ bool rounds_borrow(rounds *r, int rank, loans theirs, const uint64_t *offset)
     r->inputs[rank] = reads_input ? arena_view(lender, theirs.input + own.offset, own.bytes) : NULL;
     r->results[rank] = theirs.result != NOWHERE ? arena_view(lender, theirs.result, x->unit) : NULL;
     /* Even what we do not read ourselves may go into a result that we collect. */
+    r->all_lend_both &= theirs.input != NOWHERE && theirs.result != NOWHERE;
     r->borrows |= theirs.input != NOWHERE || theirs.result != NOWHERE;
     return (!reads_input || r->inputs[rank] != NULL) &&
            (theirs.result == NOWHERE || r->results[rank] != NULL);
@@ -133,20 +135,29 @@ void rounds_revoke(rounds *r)
 
 /* ---- Rounds. Each stage does at most one, and tells whether it did. ---- */
 
+static void cut_into_rounds(rounds *r, size_t longest, size_t most)
+{
+    r->count = divide_up(longest, most);
+    r->piece = round_up(divide_up(longest, r->count), CACHE_LINE);
+    r->posted = r->folded = r->taken = 0;
+}
+
 void rounds_begin(rounds *r, size_t longest)
 {
     const exchange *x = r->exchange;
     r->out = r->split ? parts_of(x->unit, x->size) : x->out;
     r->in = r->split ? one_block(block_of(&r->out, x->rank).bytes, EVERY_RANK) : x->in;
     r->lanes = r->split || calls[x->kind].personal ? x->size - 1 : 1;
+    r->next_input = r->next_result = r->next_borrower = 1;
     longest = r->split ? r->out.bytes : longest;
 
-    const size_t room = r->comm->board.slot_bytes / r->lanes / CACHE_LINE * CACHE_LINE;
-    const size_t ideal = max_size(round_up(longest / PIECES, CACHE_LINE), MIN_PIECE_BYTES);
-    r->count = divide_up(longest, min_size(ideal, min_size(room, MAX_PIECE_BYTES)));
-    r->piece = round_up(divide_up(longest, r->count), CACHE_LINE);
-    r->posted = r->folded = r->taken = 0;
-    r->next_input = r->next_result = r->next_borrower = 1;
+    size_t most = r->comm->board.slot_bytes / r->lanes / CACHE_LINE * CACHE_LINE;
+    if (longest < STREAMING_BYTES)
+        most = min_size(most, CACHED_PIECE_BYTES);
+    /* Where data flows one way, a rank has nothing to do until the first piece comes. */
+    if (calls[x->kind].rooted)
+        most = min_size(most, max_size(round_up(longest / 4, CACHE_LINE), MIN_PIECE_BYTES));
+    cut_into_rounds(r, longest, most);
 }
 
 static bool slots_are_free(rounds *r, size_t round)
@@ -272,6 +283,10 @@ progress rounds_step(rounds *r, bool heard_all)
 {
     if (heard_all) /* so everyone has finished the last exchange */
         r->free_until = max_size(r->free_until, r->first + BOARD_SLOTS);
+    if (heard_all && r->all_lend_both) {
+        cut_into_rounds(r, r->out.bytes, SLOTLESS_PIECE_BYTES);
+        r->all_lend_both = false;
+    }
     bool moved = post(r);
     moved |= heard_all && take(r);
     moved |= collect(r);

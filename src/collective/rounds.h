@@ -33,6 +33,7 @@ typedef struct rounds {
     blocks out, in; /* the exchange's, or if it is split the parts */
     loans lent;
     bool split, streaming, uses_slots, has_copied_own, borrows;
+    bool all_lend_both; /* as far as we have heard; then the slots do not limit a piece */
     size_t lanes, piece;
     size_t count, posted, folded, taken;
     int next_input, next_result, next_borrower; /* ranks, counting from this one */

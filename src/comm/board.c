@@ -20,7 +20,7 @@ static layout lay_out(size_t ranks)
         APART;
     l.slots_at = round_up(l.notes_at + 2 * ranks * l.note_stride, 4 * KIB);
     /* A slot is shared out among the other ranks, whose parts should not get too thin. */
-    l.slot_bytes = max_size(min_size((ranks - 1) * 128 * KIB, 256 * KIB), ranks * KIB);
+    l.slot_bytes = max_size(256 * KIB, ranks * KIB);
     l.bytes = l.slots_at + ranks * BOARD_SLOTS * l.slot_bytes;
     return l;
 }

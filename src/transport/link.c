@@ -126,7 +126,7 @@ static bool poll_link(peer_link *l, bool before_sleep)
     return moved;
 }
 
-progress links_poll(const waiter *w)
+progress links_poll(waiter *w)
 {
     const bool before_sleep = w->phase == WAIT_DOZING;
     if (before_sleep)
@@ -137,8 +137,10 @@ progress links_poll(const waiter *w)
     /* Taking in strays is no progress for the caller, who should not start spinning again. */
     const bool awaited = count_posted(0) > 0;
     bool moved = false;
-    list_each (peer_link, l, &links.all)
-        moved |= poll_link(l, before_sleep);
+    do {
+        list_each (peer_link, l, &links.all)
+            moved |= poll_link(l, before_sleep);
+    } while (!moved && wait_glance(w));
     links_unlock();
     return moved && awaited ? MOVED : IDLE;
 }

@@ -65,7 +65,7 @@ void link_recv(peer_link *l, message *m);
 void link_cancel(message *m);
 
 /* Advances the links that have work, and before a sleep all of them. */
-progress links_poll(const waiter *w);
+progress links_poll(waiter *w);
 
 /* Why a link lost its messages, as words that follow the peer's name. */
 const char *link_end_reason(const peer_link *l);
