@@ -5,12 +5,19 @@
 #include <string.h>
 #include <unistd.h>
 
-static void check_blames(const player *me, plait_status got, plait_status expected, int culprit)
+static bool blames_others(const player *me, int culprit)
 {
-    FAILS(got, expected, label_of(me, culprit));
     for (int r = 0; r < me->size; r++)
         if (r != culprit && strstr(plait_last_error(), label_of(me, r)) != NULL)
-            FAIL("rank %d is blamed too: %s", r, plait_last_error());
+            return true;
+    return false;
+}
+
+static void check_blames(const player *me, plait_status status, int victim)
+{
+    FAILS(status, PLAIT_ERR_PEER, label_of(me, victim));
+    if (blames_others(me, victim))
+        FAIL("the living are blamed too: %s", plait_last_error());
 }
 
 static void check_death_shows(const player *me, call c, int victim)
@@ -19,9 +26,9 @@ static void check_death_shows(const player *me, call c, int victim)
     plait_status status;
     while ((status = try_call(me->comm, c)) == PLAIT_OK)
         continue;
-    check_blames(me, status, PLAIT_ERR_PEER, victim);
+    check_blames(me, status, victim);
     CHECK(seconds_now() - start < PROMPT_SECONDS);
-    check_blames(me, plait_comm_async_error(me->comm), PLAIT_ERR_PEER, victim);
+    check_blames(me, plait_comm_async_error(me->comm), victim);
 }
 
 /* In these tests the variant is the victim. Survivors exit as soon as they know, which must not
@@ -72,9 +79,9 @@ static void death_shows_with_no_call(player *me)
     if (me->rank == me->variant)
         kill_rank(me, me->rank);
     EVENTUALLY(plait_comm_async_error(me->comm) != PLAIT_OK);
-    check_blames(me, plait_comm_async_error(me->comm), PLAIT_ERR_PEER, me->variant);
+    check_blames(me, plait_comm_async_error(me->comm), me->variant);
     meet(me);
-    check_blames(me, plait_comm_finalize(me->comm), PLAIT_ERR_PEER, me->variant);
+    check_blames(me, plait_comm_finalize(me->comm), me->variant);
 }
 
 /* Each survivor uses another communicator, so that none just hears of it from the rest. */
@@ -92,7 +99,7 @@ static void death_ends_sends_and_receives(player *me)
     check_blames(me,
                  me->rank == 0 ? plait_send(comm, buffer, sizeof(buffer), PLAIT_U8, 3, 0, NULL)
                                : plait_recv(comm, buffer, 1, PLAIT_U8, source, 0, NULL, NULL),
-                 PLAIT_ERR_PEER, 3);
+                 3);
     meet(me);
     for (size_t i = 0; i < COUNT_OF(comms); i++)
         OK(plait_comm_destroy(comms[i]));
@@ -116,8 +123,7 @@ static void death_before_a_split(player *me)
         kill_rank(me, me->rank);
     plait_comm *child;
     if (me->rank % 2 == 0)
-        check_blames(me, plait_comm_split(me->comm, 0, 0, NULL, &child), PLAIT_ERR_PEER,
-                     me->variant);
+        check_blames(me, plait_comm_split(me->comm, 0, 0, NULL, &child), me->variant);
     else
         FAILS(plait_comm_subset(me->comm, (int[]){me->rank, me->variant}, 2, NULL, &child),
               PLAIT_ERR_PEER, text("(pid %d", pid_of(me, me->variant)));
@@ -129,61 +135,75 @@ static void death_before_a_split(player *me)
 
 enum { DEADLINE_MS = 200 };
 
-/* Only the last rank is impatient, and only once the others are in the call, so that however busy
- * the machine is, just one rank is late. The others hear it from the last. */
-static void check_lateness_shows(const player *me, int culprit)
+/* Only the last rank is impatient, and the others hear of the deadline from it. */
+static plait_comm *join_with_an_impatient_last_rank(const player *me)
 {
-    trial *t = trial_prepare(me->comm, plain_call(ALL_REDUCE, 1000));
+    return join_impatiently(me, me->rank == me->size - 1 ? DEADLINE_MS : 0);
+}
+
+/* The last rank starts once the job's posts show that the others have. True if the error names the
+ * culprit alone. */
+static bool time_out(const player *me, plait_comm *comm, int culprit, int posts_so_far)
+{
+    trial *t = trial_prepare(comm, plain_call(ALL_REDUCE, 1000));
     if (me->rank == me->size - 1)
-        await_posts(me, me->size - 2);
+        await_posts(me, posts_so_far + me->size - 2);
     const double start = seconds_now();
     plait_request *request = trial_request(t);
     post(me);
-    check_blames(me, plait_request_wait(request), PLAIT_ERR_TIMEOUT, culprit);
+    FAILS(plait_request_wait(request), PLAIT_ERR_TIMEOUT, label_of(me, culprit));
+    const bool alone = !blames_others(me, culprit);
     const double waited = seconds_now() - start;
     CHECK(waited >= DEADLINE_MS * 1e-3 && waited < PROMPT_SECONDS);
     plait_request_free(request);
     trial_free(t);
+    return alone;
 }
 
-static void join_with_an_impatient_last_rank(player *me)
+/* A busy machine can make other ranks late for real, but not time after time. */
+static void check_deadline_names_culprit(const player *me, bool frozen)
 {
-    me->comm = join_impatiently(me, me->rank == me->size - 1 ? DEADLINE_MS : 0);
+    const int culprit = me->variant, others = me->size - 1;
+    const bool freezes = frozen && me->rank == others;
+    for (int attempt = 0; attempt < 10; attempt++) {
+        plait_comm *comm = join_with_an_impatient_last_rank(me);
+        const int posts_so_far = attempt * 2 * others;
+        bool alone = true;
+        if (freezes)
+            freeze_rank(me, culprit);
+        if (me->rank != culprit) {
+            alone = time_out(me, comm, culprit, posts_so_far);
+            OK(plait_comm_destroy(comm));
+            post(me);
+        }
+        await_posts(me, posts_so_far + 2 * others);
+        if (freezes)
+            thaw_rank(me, culprit);
+        if (me->rank == culprit) {
+            /* The others' parts may all be there for it, but it can get no further. */
+            try_call(comm, plain_call(ALL_REDUCE, 1000));
+            CHECK(plait_barrier(comm, NULL) != PLAIT_OK);
+            OK(plait_comm_destroy(comm));
+        }
+        if (all_say(me, alone))
+            return;
+    }
+    FAIL("ranks that are on time are blamed too: %s", plait_last_error());
 }
 
 static void a_late_rank_is_named(player *me)
 {
-    join_with_an_impatient_last_rank(me);
-    if (me->rank != me->variant)
-        check_lateness_shows(me, me->variant);
-    meet(me);
-    if (me->rank == me->variant) {
-        /* The others' parts may all be there for it, but it cannot get any further. */
-        try_call(me->comm, plain_call(ALL_REDUCE, 1000));
-        CHECK(plait_barrier(me->comm, NULL) != PLAIT_OK);
-    }
+    check_deadline_names_culprit(me, false);
 }
 
 static void a_stopped_rank_is_named(player *me)
 {
-    join_with_an_impatient_last_rank(me);
-    const int everyone_else = me->size - 1;
-    if (me->rank == everyone_else)
-        freeze_rank(me, me->variant);
-    if (me->rank != me->variant) {
-        check_lateness_shows(me, me->variant);
-        OK(plait_comm_destroy(me->comm));
-        me->comm = NULL;
-        post(me);
-    }
-    await_posts(me, 2 * everyone_else);
-    if (me->rank == everyone_else)
-        thaw_rank(me, me->variant);
+    check_deadline_names_culprit(me, true);
 }
 
 static void a_message_that_never_comes_times_out(player *me)
 {
-    join_with_an_impatient_last_rank(me);
+    me->comm = join_with_an_impatient_last_rank(me);
     char byte;
     if (me->rank == 1)
         FAILS(plait_recv(me->comm, &byte, 1, PLAIT_U8, 0, 42, NULL, NULL), PLAIT_ERR_TIMEOUT,

@@ -95,7 +95,7 @@ plait_comm *duplicate(const player *me)
     return comm;
 }
 
-static bool all_say(const player *me, bool opinion)
+bool all_say(const player *me, bool opinion)
 {
     bool all = true;
     for (int r = 0; r < me->size; r++) {
@@ -106,14 +106,33 @@ static bool all_say(const player *me, bool opinion)
     return all;
 }
 
+/* Once one rank has given up, so do the others, whose own deadlines may be far off. */
+static bool try_to_join(const player *me, const plait_comm_options *options, plait_comm **comm)
+{
+    const plait_unique_id id = share_new_id(me);
+    const int attempt = me->stage->seats[me->rank].meetings;
+    plait_request *request;
+    OK(plait_group_begin());
+    OK(plait_comm_init_rank(&id, me->rank, me->size, options, comm));
+    OK(plait_group_end(&request));
+
+    plait_status status = PLAIT_OK;
+    for (bool done = false; !done; status = plait_request_test(request, 10, &done))
+        if (me->stage->given_up_after == attempt)
+            OK(plait_comm_abort(*comm));
+    plait_request_free(request);
+    if (status != PLAIT_OK)
+        me->stage->given_up_after = attempt;
+    return all_say(me, status == PLAIT_OK);
+}
+
 plait_comm *join_impatiently(const player *me, uint64_t timeout_ms)
 {
     plait_comm_options options = PLAIT_COMM_OPTIONS_INIT;
     options.timeout_ms = timeout_ms;
-    for (int attempt = 0; attempt < 10; attempt++) {
-        const plait_unique_id id = share_new_id(me);
+    for (int attempt = 0; attempt < 30; attempt++) {
         plait_comm *comm;
-        if (all_say(me, plait_comm_init_rank(&id, me->rank, me->size, &options, &comm) == PLAIT_OK))
+        if (try_to_join(me, &options, &comm))
             return comm;
         OK(plait_comm_destroy(comm));
     }

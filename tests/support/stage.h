@@ -19,6 +19,7 @@ typedef struct seat {
 typedef struct stage {
     atomic_uint changes; /* a futex */
     atomic_int posts;
+    atomic_int given_up_after; /* the meeting after which a rank last failed to join a group */
     unsigned char parcel[256];
     seat seats[MOST_RANKS];
 } stage;
