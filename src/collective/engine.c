@@ -223,6 +223,7 @@ static plait_status hold_stream(stream_task *task)
     plait_request *request = ((stream_hold *)task)->request;
     if (--request->streams_to_come == 0)
         begin(request);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this stream is one of its holders. */
     const plait_status status = request_wait(request);
     plait_request_free(request);
     return status;

@@ -143,6 +143,7 @@ bool out_flush(peer_link *l)
     l->bytes_written += written;
     for (size_t left = written; left > 0;) {
         departure *d = (departure *)l->outbox.first;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that is freed has left the list. */
         const size_t taken = min_size(left, frame_bytes(d) - d->sent);
         left -= taken;
         if ((d->sent += taken) == frame_bytes(d))
