@@ -4,6 +4,7 @@
 
 #include <plait/collective.h>
 #include <plait/comm.h>
+#include <plait/elastic.h>
 #include <plait/group.h>
 #include <plait/info.h>
 #include <plait/memory.h>

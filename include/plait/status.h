@@ -17,6 +17,8 @@ typedef enum plait_status {
     PLAIT_ERR_MISMATCH = 7, /* ranks made calls that do not fit together */
     PLAIT_ERR_ABORTED = 8,  /* plait_comm_abort was called on this rank */
     PLAIT_ERR_AUTH = 9,     /* the two ends do not hold the same secret */
+    PLAIT_ERR_REVOKED = 10, /* plait_comm_revoke was called, on any rank */
+    PLAIT_ERR_DROPPED = 11, /* the other ranks have gone on without this one */
 } plait_status;
 
 /* The enumerator's name, such as "PLAIT_ERR_PEER". Never NULL. */

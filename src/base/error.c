@@ -25,7 +25,7 @@ const char *plait_status_name(plait_status status)
         NAMED(PLAIT_OK),          NAMED(PLAIT_ERR_ARG),      NAMED(PLAIT_ERR_USAGE),
         NAMED(PLAIT_ERR_NOMEM),   NAMED(PLAIT_ERR_SYSTEM),   NAMED(PLAIT_ERR_PEER),
         NAMED(PLAIT_ERR_TIMEOUT), NAMED(PLAIT_ERR_MISMATCH), NAMED(PLAIT_ERR_ABORTED),
-        NAMED(PLAIT_ERR_AUTH),
+        NAMED(PLAIT_ERR_AUTH),    NAMED(PLAIT_ERR_REVOKED),  NAMED(PLAIT_ERR_DROPPED),
     };
 #undef NAMED
     return (unsigned)status < sizeof(names) / sizeof(*names) ? names[status] : "unknown status";

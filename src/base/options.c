@@ -28,6 +28,10 @@ static const option_row rows[OPTION_COUNT] = {
     [OPTION_TIMEOUT_MS] = {"PLAIT_TIMEOUT_MS", "600000", NUMBER,
                            "Deadline of each operation, and of forming a group, in milliseconds",
                            .min = 1, .max = TIMEOUT_MS_MAX},
+    [OPTION_SILENCE_MS] = {"PLAIT_SILENCE_MS", "10000", NUMBER,
+                           "Milliseconds with no heartbeat after which a rank counts as stopped or "
+                           "cut off; 0 for never",
+                           .max = TIMEOUT_MS_MAX},
     [OPTION_ORDER] = {"PLAIT_ORDER", "stable", ONE_OF, "Order in which reductions fold",
                       .choices = "stable, strict, any"},
     [OPTION_TRANSPORTS] = {"PLAIT_TRANSPORTS", "shm,tcp", SOME_OF,
@@ -37,12 +41,24 @@ static const option_row rows[OPTION_COUNT] = {
         {"PLAIT_IFNAME", "", TEXT,
          .help = "Network interfaces, by prefix: eth,ib; a leading = means exact names, and "
                  "a leading ^ means all but these"},
+    [OPTION_BACKUP_IFNAME] =
+        {"PLAIT_BACKUP_IFNAME", "", TEXT,
+         .help =
+             "The interface of a second path, for when the first fails; written like PLAIT_IFNAME"},
     [OPTION_IP_VERSION] = {"PLAIT_IP_VERSION", "any", ONE_OF,
                            "Which of the interfaces' addresses to use", .choices = "any, 4, 6"},
     [OPTION_ROOT] = {"PLAIT_ROOT", "", TEXT,
                      .help = "host:port where rank 0 meets the others, if the launcher gives none"},
     [OPTION_TOKEN] = {"PLAIT_TOKEN", "", SECRET,
                       .help = "The job's secret, the same on every host; else ~/.plait/key serves"},
+    [OPTION_JOIN_FILE] = {"PLAIT_JOIN_FILE", "", TEXT,
+                          .help = "The file in which a group leaves invitations for newcomers"},
+    [OPTION_TRACE_PREFIX] =
+        {"PLAIT_TRACE_PREFIX", "", TEXT,
+         .help = "Where the flight recorder dumps on failure: a path, to which the rank is added"},
+    [OPTION_TRACE_ENTRIES] = {"PLAIT_TRACE_ENTRIES", "2048", NUMBER,
+                              "Operations that the flight recorder remembers", .min = 16,
+                              .max = 1 << 20},
     [OPTION_ALGORITHM] = {"PLAIT_ALGORITHM", "auto", ONE_OF,
                           "Runs collectives over links, with this algorithm where it applies",
                           .choices = "auto, direct, split, doubling, ring, tree, chain"},
@@ -61,6 +77,9 @@ static const option_row rows[OPTION_COUNT] = {
                            .min = 1, .max = PLAIT_MAX_RANKS},
     [OPTION_JOB_ID] = {"PLAIT_JOB_ID", "", TEXT,
                        .help = "Tells one job from another; set by plait run on a single host"},
+    [OPTION_RESTARTS] = {"PLAIT_RESTARTS", "0", NUMBER,
+                         "How often this rank has been replaced; set by plait run",
+                         .max = UINT32_MAX},
 };
 
 const char *option_text(option which)

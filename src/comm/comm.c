@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "comm/health.h"
+#include "comm/recorder.h"
 #include "kernel/kernel.h"
 #include "transport/link.h"
 
@@ -137,6 +138,7 @@ static void take_seats(plait_comm *comm, uint64_t id)
             comm->troubled = true;
     }
     notice_crowding(comm);
+    recorder_comm_seated(comm);
 }
 
 plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
@@ -216,6 +218,7 @@ static void comm_free(plait_comm *comm)
     if (comm->node.owner != NULL)
         links_retire(comm->id, comm->rank);
     list_remove(&comm->node);
+    recorder_comm_freed(comm);
     board_close(comm);
     for (int r = 0; r < comm->size; r++)
         peer_release(comm->members[r].peer);

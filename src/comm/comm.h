@@ -60,6 +60,7 @@ struct plait_comm {
     instant inquiry_ends;
     bool has_left;
 
+    struct comm_record *record;  /* the flight recorder's */
     struct workspace *workspace; /* the collective layer's */
     void (*free_workspace)(struct workspace *);
 };

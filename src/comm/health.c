@@ -1,6 +1,7 @@
 #include "comm/health.h"
 
 #include "base/log.h"
+#include "comm/recorder.h"
 #include "transport/link.h"
 
 #include <inttypes.h>
@@ -40,6 +41,7 @@ static bool stick(plait_comm *comm, plait_status status, uint64_t call)
     comm->failed_at = clock_now();
     comm->failed = comm->troubled = true;
     log_info("rank %d of \"%s\" failed: %s", comm->rank, comm->name, comm->error.text);
+    recorder_comm_failed(comm);
     bell_ring(self.bell);
     return true;
 }
@@ -111,7 +113,7 @@ __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
     peer_handle(NOTICE_VANISHED, sizeof(uint64_t), vanishing_received);
-    peer_handle_loss(peer_lost);
+    peer_handle_change(peer_lost);
 }
 
 /* ---- Can an operation still finish? ---- */

@@ -84,3 +84,8 @@ plait_status endpoint_open(void)
     }
     return status;
 }
+
+void endpoint_suggest_paths(const ip_address *first, const ip_address *backup)
+{
+    (void)first, (void)backup;
+}

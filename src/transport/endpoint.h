@@ -29,6 +29,11 @@ typedef struct endpoint {
 /* Constant once open. */
 extern endpoint self;
 
+/* Asks that the endpoint, if it is not open yet, listen first on `first` and keep `backup` as its
+ * second path. Either may be NULL, and one that is not an address of this host is ignored. A port
+ * of 0 means any. PLAIT_IFNAME and PLAIT_BACKUP_IFNAME win. Needs the control lock. */
+void endpoint_suggest_paths(const ip_address *first, const ip_address *backup);
+
 /* Needs the control lock, and options that have been checked. */
 plait_status endpoint_open(void);
 

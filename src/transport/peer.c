@@ -9,9 +9,10 @@
 static struct {
     size_t bytes;
     notice_handler *handle;
+    sized_notice_handler *handle_sized;
 } handlers[NOTICE_COUNT];
 
-static void (*loss_handler)(peer *);
+static void (*change_handler)(peer *);
 
 static list peers; /* those not gone; a gone peer lives on while it is held */
 
@@ -21,9 +22,19 @@ void peer_handle(notice_type type, size_t bytes, notice_handler *handler)
     handlers[type].handle = handler;
 }
 
-void peer_handle_loss(void (*handler)(peer *))
+void peer_handle_sized(notice_type type, sized_notice_handler *handler)
 {
-    loss_handler = handler;
+    handlers[type].handle_sized = handler;
+}
+
+void peer_report_dead(uint64_t id)
+{
+    (void)id;
+}
+
+void peer_handle_change(void (*handler)(peer *))
+{
+    change_handler = handler;
 }
 
 peer *peer_find(uint64_t id)
@@ -87,7 +98,7 @@ void peer_drop(peer *p, plait_status status)
     list_each (conn, c, &p->conns)
         conn_close(c);
     p->voice = NULL;
-    loss_handler(p);
+    change_handler(p);
     bell_ring(self.bell);
     peer_release(p);
 }
@@ -148,7 +159,8 @@ static void deliver(peer *p, const packet *news)
     if (news->type < NOTICE_COUNT && handlers[news->type].handle != NULL &&
         handlers[news->type].bytes == news->bytes)
         handlers[news->type].handle(p, news->body, news->fd);
-    else
+    else if (news->type >= NOTICE_COUNT || handlers[news->type].handle_sized == NULL ||
+             !handlers[news->type].handle_sized(p, news->body, news->bytes))
         peer_drop(p, fail(PLAIT_ERR_PEER, "sent a notice that makes no sense"));
     peer_release(p);
 }

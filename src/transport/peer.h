@@ -23,6 +23,8 @@ typedef enum notice_type {
     NOTICE_VANISHED,
     NOTICE_WHERE, /* comm/inquiry.c */
     NOTICE_HERE,
+    NOTICE_VOTE, /* comm/ballot.c */
+    NOTICE_DROPPED,
     NOTICE_COUNT,
 } notice_type;
 
@@ -43,6 +45,13 @@ typedef struct peer {
     plait_status gone_status;
     char *gone_reason;
     bool gone_by_report; /* of another process, rather than by our own connection */
+
+    /* Only the kernel proves a death: to us, or to a process of that machine which tells us. A dead
+     * peer is also gone, by which time all that it sent us has been handled. */
+    atomic_bool is_dead;
+    /* 0 unless it is connected, or being dialled, and PLAIT_SILENCE_MS has passed with no word from
+     * it. Back to 0 if it speaks again. */
+    _Atomic instant silent_since;
 
     struct link *_Atomic link;
     _Atomic uint32_t arenas_lent;     /* a bit for each of our arenas that it has been sent */
@@ -87,10 +96,20 @@ void peer_drop(peer *p, plait_status status);
 /* Why a peer is gone, as words that follow its name. Needs no lock. */
 const char *peer_gone_reason(const peer *p);
 
-/* Notices of another size are a fault of the peer. Both are set once, at load time. */
+/* Notices of another size are a fault of the peer. Handlers are set once, at load time. */
 typedef void notice_handler(peer *from, const void *body, int fd);
 void peer_handle(notice_type type, size_t bytes, notice_handler *handler);
-void peer_handle_loss(void (*handler)(peer *));
+
+/* For notices of any size. False if the notice makes no sense. */
+typedef bool sized_notice_handler(peer *from, const void *body, size_t bytes);
+void peer_handle_sized(notice_type type, sized_notice_handler *handler);
+
+/* Called when a peer has become gone, dead or silent, or has spoken again. */
+void peer_handle_change(void (*handler)(peer *));
+
+/* Takes another process's word that the kernel has proved this one dead. Every peer with that
+ * endpoint id becomes dead, once what it sent has been handled. */
+void peer_report_dead(uint64_t id);
 
 /* The peer with this endpoint id that is not gone, or NULL. */
 peer *peer_find(uint64_t id);
