@@ -6,7 +6,7 @@ add_library(plait_cli_objects OBJECT
   launch/bind.c launch/descendants.c launch/environment.c launch/launch.c launch/lines.c
   launch/output.c launch/signals.c launch/start.c launch/supervise.c launch/topology.c)
 target_include_directories(plait_cli_objects PUBLIC .)
-target_link_libraries(plait_cli_objects PUBLIC plait Threads::Threads)
+target_link_libraries(plait_cli_objects PUBLIC plait PkgConfig::JANSSON Threads::Threads)
 
 add_executable(plait_cli)
 target_link_libraries(plait_cli PRIVATE plait_cli_objects)

@@ -15,6 +15,7 @@ build           gcc                     has cc
 build           libc6-dev               has_header stdio.h
 build           cmake                   has cmake
 build           pkg-config              has pkg-config
+build           libjansson-dev          has_library jansson
 build           libsodium-dev           has_library libsodium
 test,emulated   libcmocka-dev           has_library cmocka
 test            g++                     has c++

@@ -1,4 +1,5 @@
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 
 add_subdirectory(kernel)
 
@@ -6,7 +7,8 @@ add_subdirectory(kernel)
 file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c)
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::SODIUM Threads::Threads)
+target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
+                      Threads::Threads)
 
 add_library(plait SHARED)
 add_library(plait::plait ALIAS plait)
