@@ -143,6 +143,7 @@ static void self_through_a_request(player *me)
         check_message(received, 2, bytes);
         free(sent);
     }
+    meet(me); /* a receive from any source gives up once all other ranks have left */
 }
 
 static void a_wait_that_nothing_could_end_is_refused(player *me)

@@ -163,6 +163,21 @@ static void run_cycles(const player *me, int cycles)
     meet(me);
 }
 
+/* malloc counts its own caches as in use, and they fill by fits and starts. A leak is steady, so
+ * one batch that leaves the heap no larger rules it out. */
+static void run_batches_until_the_heap_is_level(const player *me, int least_cycles)
+{
+    enum { BATCH = 120 };
+    bool level = false;
+    for (int cycles = 0; cycles < least_cycles || !all_say(me, level); cycles += BATCH) {
+        if (cycles > 5 * least_cycles)
+            FAIL("a rank's heap grows with every %d communicators", BATCH);
+        const size_t before = heap_in_use();
+        run_cycles(me, BATCH);
+        level |= heap_in_use() <= before;
+    }
+}
+
 /* The endpoint, its threads and its connections stay by design, hence the warm-up. */
 static void a_thousand_communicators_leak_nothing(player *me)
 {
@@ -172,16 +187,16 @@ static void a_thousand_communicators_leak_nothing(player *me)
     const int mappings = count_lines("/proc/self/maps", "");
     const size_t heap = heap_in_use();
 
-    run_cycles(me, 1000);
+    run_batches_until_the_heap_is_level(me, 1000);
     note("comparing with %d descriptors, %d mappings and %zu bytes; now %d, %d and %zu",
          descriptors, mappings, heap, count_descriptors(), count_lines("/proc/self/maps", ""),
          heap_in_use());
     EVENTUALLY(count_descriptors() <= descriptors);
     EVENTUALLY(count_threads() <= threads);
     EVENTUALLY(count_lines("/proc/self/maps", "/memfd:") <= shared_mappings);
-    /* malloc keeps some of both for itself; the smallest leak in each cycle would be more. */
+    /* The slack is for what malloc keeps for itself. */
     EVENTUALLY(count_lines("/proc/self/maps", "") <= mappings + 50);
-    EVENTUALLY(heap_in_use() < heap + 16000);
+    EVENTUALLY(heap_in_use() < heap + 128 * KIB);
     meet(me);
 }
 
