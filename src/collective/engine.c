@@ -194,8 +194,8 @@ static void drive_until_done(plait_request *request, instant until)
 void engine_drain(plait_comm *comm)
 {
     take_over();
-    for (waiter w = {0}; comm_operations(comm) > 0;)
-        poll_or_pause(&w, step_background(&w) || comm_operations(comm) == 0);
+    for (waiter w = {0}; comm_operations(comm) > 1;)
+        poll_or_pause(&w, step_background(&w) || comm_operations(comm) == 1);
     hand_back();
 }
 

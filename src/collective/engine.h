@@ -17,7 +17,7 @@ plait_status engine_run_all(list *operations);
 /* Starts them once their streams, if any, have come to them. On failure the list is untouched. */
 plait_status engine_launch(list *operations, plait_request **out);
 
-/* Helps with the background until the communicator has no operations. */
+/* Helps with the background until the caller's use of the communicator is the only one. */
 void engine_drain(plait_comm *comm);
 
 /* plait_request_wait, for callers that add their own name to errors. */

@@ -147,10 +147,14 @@ static plait_status finalize(plait_comm *comm)
             return fail(PLAIT_ERR_USAGE,
                         "the open group has calls on this communicator; end it first");
     comm->stage = COMM_FINALIZED;
+    comm_hold(comm); /* a watchdog may abort and destroy it meanwhile */
     engine_drain(comm);
     health_leave(comm);
     health_linger(comm);
-    return health_report(comm);
+    failure outcome = {0};
+    failure_keep(&outcome, health_report(comm));
+    comm_release(comm, 1);
+    return failure_raise(&outcome);
 }
 
 plait_status plait_comm_finalize(plait_comm *comm)

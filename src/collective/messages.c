@@ -55,13 +55,17 @@ static plait_status advance(operation *op, waiter *w, progress *made)
         return fail_misfit(t);
 
     if (op->comm->troubled) {
-        const plait_status status = health_check_partner(op->comm, t->partner, w);
+        const plait_status status =
+            health_check_partner(op->comm, t->partner, op->is_blocking_call, w);
         if (status != PLAIT_OK && message_poll(m) == state)
             return status;
         *made = status != PLAIT_OK ? MOVED : IDLE;
     }
-    if (state == MESSAGE_POSTED)
+    if (state == MESSAGE_POSTED) {
+        if (w->phase == WAIT_DOZING && t->partner != PLAIT_ANY_SOURCE)
+            health_look_for(op->comm, t->partner);
         return PLAIT_OK;
+    }
     if (t->lost_at == 0)
         t->lost_at = clock_now();
     return health_explain_loss(op->comm, t->way == OUTWARD ? t->partner : m->envelope.from,

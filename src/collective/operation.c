@@ -29,12 +29,15 @@ static plait_status check_deadline(operation *op, waiter *w)
     }
 
     char what[192];
-    if (collective && op->call > 0)
+    if (collective && !op->started)
+        snprintf(what, sizeof(what), "collective call %" PRIu64 ", which comes before %s",
+                 op->position, op->type->describe(op).text);
+    else if (collective && op->call > 0)
         snprintf(what, sizeof(what), "collective call %" PRIu64 ", %s", op->call,
                  op->type->describe(op).text);
     else
         snprintf(what, sizeof(what), "%s", op->type->describe(op).text);
-    return health_time_out(comm, collective ? op->call : NOT_A_CALL, what, op->deadline, w);
+    return health_time_out(comm, collective ? op->position : NOT_A_CALL, what, op->deadline, w);
 }
 
 static plait_status start(operation *op)

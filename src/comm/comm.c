@@ -136,6 +136,7 @@ static void take_seats(plait_comm *comm, uint64_t id)
         if (comm->members[r].peer->gone_since != 0)
             comm->troubled = true;
     }
+    health_catch_up(comm);
     notice_crowding(comm);
 }
 
@@ -191,6 +192,14 @@ void comm_number_hosts(plait_comm *comm, const int *lowest)
 {
     for (int r = 0; r < comm->size; r++)
         comm->members[r].host = lowest[r] == r ? comm->hosts++ : comm->members[lowest[r]].host;
+}
+
+plait_comm *comm_find(uint64_t id, uint32_t rank)
+{
+    list_each (plait_comm, comm, &seated_comms)
+        if (comm->id == id && (uint32_t)comm->rank == rank)
+            return comm;
+    return NULL;
 }
 
 bool comm_is_connected(const plait_comm *comm, int rank)

@@ -12,6 +12,7 @@ typedef enum whereabouts { SILENT, UNAWARE, PRESENT } whereabouts;
 typedef struct member {
     peer *peer;
     int host;
+    atomic_bool looked_for;
 
     /* From its farewell; `has_left` is stored last. */
     atomic_bool has_left;
@@ -133,5 +134,6 @@ void comm_tell_connected(const plait_comm *comm, notice_type type, const void *b
 
 /* Those that have members, for handlers of notices. Needs the control lock. */
 extern list seated_comms;
+plait_comm *comm_find(uint64_t id, uint32_t rank);
 
 #endif

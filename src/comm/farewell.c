@@ -14,30 +14,73 @@ typedef struct farewell {
     uint32_t rank, aborted;
 } farewell;
 
+static void apply_farewell(plait_comm *comm, const farewell *words)
+{
+    if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
+        words->rank == (uint32_t)comm->rank || comm->members[words->rank].has_left)
+        return;
+    member *m = &comm->members[words->rank];
+    m->calls_done = words->calls_done;
+    m->link_bytes = words->link_bytes;
+    m->aborted = words->aborted;
+    m->has_left = comm->troubled = true;
+    /* An abort concerns also the members that have no connection to the rank. */
+    if (words->aborted && comm->hosts != 1) {
+        farewell relayed = *words;
+        relayed.link_bytes = 0;
+        comm_tell_connected(comm, NOTICE_LEFT, &relayed, sizeof(relayed));
+    }
+}
+
+/* From ranks that gave up while their group formed, for one that has yet to take its seat. */
+static struct {
+    farewell words[64];
+    size_t count;
+} early;
+
 static void farewell_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     const farewell *words = body;
-    list_each (plait_comm, comm, &seated_comms) {
-        if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
-            words->rank == (uint32_t)comm->rank || comm->members[words->rank].has_left)
-            continue;
-        member *m = &comm->members[words->rank];
-        m->calls_done = words->calls_done;
-        m->link_bytes = words->link_bytes;
-        m->aborted = words->aborted;
-        m->has_left = comm->troubled = true;
-        /* An abort concerns also the members that have no connection to the rank. */
-        if (words->aborted && comm->hosts != 1)
-            comm_tell_connected(comm, NOTICE_LEFT,
-                                &(farewell){words->comm, words->calls_done, 0, words->rank, true},
-                                sizeof(*words));
-    }
+    if (words->calls_done == 0)
+        early.words[early.count++ % COUNT_OF(early.words)] = *words;
+    list_each (plait_comm, comm, &seated_comms)
+        apply_farewell(comm, words);
     link_read_up_to(from->link, words->link_bytes);
     bell_ring(self.bell);
 }
 
-static void leave_locked(plait_comm *comm)
+void farewells_catch_up(plait_comm *comm)
+{
+    for (size_t i = 0; i < min_size(early.count, COUNT_OF(early.words)); i++)
+        apply_farewell(comm, &early.words[i]);
+}
+
+/* The question is a farewell with only the communicator and rank. A rank that is still here
+ * says nothing, but is connected from now on. */
+static void search_received(peer *from, const void *body, int fd)
+{
+    (void)fd;
+    farewell words = *(const farewell *)body;
+    const plait_comm *comm = comm_find(words.comm, words.rank);
+    if (comm != NULL && !comm->has_left)
+        return;
+    words.calls_done = NOT_A_CALL;
+    words.link_bytes = link_bytes_written(from->link);
+    peer_notify(from, NOTICE_LEFT, &words, sizeof(words), -1);
+}
+
+void health_look_for(plait_comm *comm, int rank)
+{
+    if (comm->hosts == 1 || atomic_exchange(&comm->members[rank].looked_for, true))
+        return;
+    control_lock();
+    peer_notify(comm->members[rank].peer, NOTICE_SEARCH,
+                &(farewell){.comm = comm->id, .rank = rank}, sizeof(farewell), -1);
+    control_unlock();
+}
+
+void health_leave_locked(plait_comm *comm)
 {
     for (int r = 0; r < comm->size && !comm->has_left; r++) {
         if (!comm_is_connected(comm, r))
@@ -53,7 +96,7 @@ static void leave_locked(plait_comm *comm)
 void health_leave(plait_comm *comm)
 {
     control_lock();
-    leave_locked(comm);
+    health_leave_locked(comm);
     control_unlock();
 }
 
@@ -89,7 +132,7 @@ __attribute__((destructor)) static void at_exit(void)
         return;
     bool all_well = true;
     list_each (plait_comm, comm, &seated_comms) {
-        leave_locked(comm);
+        health_leave_locked(comm);
         all_well &= !comm->failed;
     }
     control_unlock();
@@ -98,5 +141,6 @@ __attribute__((destructor)) static void at_exit(void)
 
 __attribute__((constructor)) static void at_load(void)
 {
+    peer_handle(NOTICE_SEARCH, sizeof(farewell), search_received);
     peer_handle(NOTICE_LEFT, sizeof(farewell), farewell_received);
 }

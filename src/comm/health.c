@@ -51,17 +51,36 @@ static void spread(const plait_comm *comm, const failure_notice *notice)
     comm_tell_connected(comm, NOTICE_FAILED, notice, sizeof(*notice));
 }
 
+static void apply_failure(plait_comm *comm, const failure_notice *notice)
+{
+    if (comm->id != notice->comm || comm->has_left)
+        return;
+    error_set("%.*s", (int)sizeof(notice->text), notice->text);
+    if (stick(comm, notice->status, notice->call))
+        spread(comm, notice);
+}
+
+/* For a rank of this process that has yet to take its seat. */
+static struct {
+    failure_notice notices[16];
+    size_t count;
+} recent;
+
 static void failure_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;
-    const failure_notice *notice = body;
-    list_each (plait_comm, comm, &seated_comms) {
-        if (comm->id != notice->comm || comm->has_left)
-            continue;
-        error_set("%.*s", (int)sizeof(notice->text), notice->text);
-        if (stick(comm, notice->status, notice->call))
-            spread(comm, notice);
-    }
+    const failure_notice notice = *(const failure_notice *)body;
+    if (recent.notices[(recent.count - 1) % COUNT_OF(recent.notices)].comm != notice.comm)
+        recent.notices[recent.count++ % COUNT_OF(recent.notices)] = notice;
+    list_each (plait_comm, comm, &seated_comms)
+        apply_failure(comm, &notice);
+}
+
+void health_catch_up(plait_comm *comm)
+{
+    for (size_t i = 0; i < min_size(recent.count, COUNT_OF(recent.notices)); i++)
+        apply_failure(comm, &recent.notices[i]);
+    farewells_catch_up(comm);
 }
 
 plait_status health_fail(plait_comm *comm, plait_status status)
@@ -142,6 +161,9 @@ static plait_status blame(const plait_comm *comm, int rank)
     const rank_label who = label_rank(comm, rank);
     if (!m->has_left)
         return fail(m->peer->gone_status, "%s %s", who.text, peer_gone_reason(m->peer));
+    if (m->calls_done == NOT_A_CALL)
+        return fail(PLAIT_ERR_PEER, "%s has left the group, while other ranks still needed it",
+                    who.text);
     return fail(PLAIT_ERR_PEER,
                 "%s %s after %" PRIu64 " collective calls, while other ranks still needed it",
                 who.text, m->aborted ? "aborted" : "left the group",
@@ -177,7 +199,7 @@ static bool has_said_all(const member *m)
     return m->has_left && link_has_read(m->peer->link, m->link_bytes);
 }
 
-plait_status health_check_partner(const plait_comm *comm, int rank, const waiter *w)
+plait_status health_check_partner(const plait_comm *comm, int rank, bool blocking, const waiter *w)
 {
     if (comm->failed)
         return health_error(comm);
@@ -194,7 +216,7 @@ plait_status health_check_partner(const plait_comm *comm, int rank, const waiter
     for (int r = 0; r < comm->size; r++) {
         if (!has_said_all(&comm->members[r]))
             continue;
-        if (comm->members[r].aborted || ++left == comm->size - 1)
+        if (comm->members[r].aborted || (++left == comm->size - 1 && blocking))
             return blame(comm, r);
     }
     return PLAIT_OK;
@@ -226,8 +248,8 @@ plait_status plait_comm_abort(plait_comm *comm)
         return api_result(__func__, status);
     control_lock();
     stick(comm, fail(PLAIT_ERR_ABORTED, "the communicator was aborted; destroy it"), 0);
+    health_leave_locked(comm); /* in one hold: the thread that this wakes may destroy it */
     control_unlock();
-    health_leave(comm);
     return PLAIT_OK;
 }
 

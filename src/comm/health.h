@@ -32,8 +32,9 @@ plait_status health_report(const plait_comm *comm);
 plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w);
 
 /* Whether a message to or from `rank`, which may be PLAIT_ANY_SOURCE, can still pass. The answer is
- * stale if the message has finished meanwhile. */
-plait_status health_check_partner(const plait_comm *comm, int rank, const waiter *w);
+ * stale if the message has finished meanwhile. Unless the call is `blocking`, this rank may yet
+ * send to itself. */
+plait_status health_check_partner(const plait_comm *comm, int rank, bool blocking, const waiter *w);
 
 /* Whether `rank` has neither left nor died. */
 plait_status health_check_present(const plait_comm *comm, int rank);
@@ -47,10 +48,21 @@ plait_status health_explain_loss(const plait_comm *comm, int rank, instant since
 plait_status health_time_out(plait_comm *comm, uint64_t call, const char *what, instant deadline,
                              waiter *w);
 
+/* Asks `rank`, once, whether it has left: its farewell reached only those connected to it. */
+void health_look_for(plait_comm *comm, int rank);
+
 /* Says farewell, once. */
 void health_leave(plait_comm *comm);
 
 /* Waits, briefly, until what this rank has sent would survive its exit. */
 void health_linger(const plait_comm *comm);
+
+/* ---- With the control lock. ---- */
+
+void health_leave_locked(plait_comm *comm);
+
+/* Gives a communicator that has just been seated the news that came before it. */
+void health_catch_up(plait_comm *comm);
+void farewells_catch_up(plait_comm *comm);
 
 #endif

@@ -17,19 +17,11 @@ typedef struct inquiry {
     uint64_t whereabouts, calls_entered;
 } inquiry;
 
-static plait_comm *find(uint64_t id, uint32_t rank)
-{
-    list_each (plait_comm, comm, &seated_comms)
-        if (comm->id == id && (uint32_t)comm->rank == rank)
-            return comm;
-    return NULL;
-}
-
 static void question_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     inquiry answer = *(const inquiry *)body;
-    const plait_comm *comm = find(answer.comm, answer.asked);
+    const plait_comm *comm = comm_find(answer.comm, answer.asked);
     answer.whereabouts = comm != NULL && !comm->has_left ? PRESENT : UNAWARE;
     answer.calls_entered = comm != NULL ? comm->calls_entered : 0;
     peer_notify(from, NOTICE_HERE, &answer, sizeof(answer), -1);
@@ -39,7 +31,7 @@ static void answer_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;
     const inquiry *answer = body;
-    plait_comm *comm = find(answer->comm, answer->asker);
+    plait_comm *comm = comm_find(answer->comm, answer->asker);
     if (comm == NULL || answer->asked >= (uint32_t)comm->size)
         return;
     comm->members[answer->asked].answer = answer->whereabouts;
@@ -110,8 +102,8 @@ plait_status health_time_out(plait_comm *comm, uint64_t call, const char *what, 
 {
     plait_status status = PLAIT_OK;
     control_lock();
-    /* Operations share an inquiry, but not one that is older than their deadline. */
-    if (comm->inquiry_ends < deadline + ANSWER_PATIENCE)
+    /* Operations share an inquiry, but not one that ended before their deadline. */
+    if (comm->inquiry_ends < deadline)
         ask_all(comm, w->now);
     if (w->now >= comm->inquiry_ends || all_have_answered(comm))
         status = report(comm, call, what);

@@ -20,10 +20,10 @@ void links_lock(void)
 
 void links_unlock(void)
 {
-    const bool finished_any = links.finished_any;
-    links.finished_any = false;
+    const bool has_news = links.has_news;
+    links.has_news = false;
     spin_unlock(&links.lock);
-    if (finished_any)
+    if (has_news)
         bell_ring(self.bell);
 }
 
@@ -62,7 +62,7 @@ void message_finish(message *m, message_state state)
     if (m->link != NULL && m->link->arrival.message == m)
         m->link->arrival.message = NULL;
     count_posted(-1);
-    links.finished_any = true;
+    links.has_news = true;
     atomic_store_explicit(&m->state, state, memory_order_release);
 }
 
@@ -141,6 +141,8 @@ progress links_poll(waiter *w)
         list_each (peer_link, l, &links.all)
             moved |= poll_link(l, before_sleep);
     } while (!moved && wait_glance(w));
+    /* A thread that sleeps meanwhile armed the wires for what they were waiting for then. */
+    links.has_news |= moved;
     links_unlock();
     return moved && awaited ? MOVED : IDLE;
 }

@@ -57,14 +57,14 @@ extern struct links {
     list posted_for_any;
     uint64_t clock;        /* orders receives, and strays, across links */
     _Atomic size_t posted; /* written under the lock; read without it as a hint */
-    bool finished_any;     /* during this hold of the lock */
+    bool has_news;         /* during this hold of the lock */
     envelope retired[256];
     size_t retirements;
 } links;
 
 void links_lock(void);
 
-/* Wakes the threads whose messages have finished. */
+/* Wakes the other threads if anything has moved. */
 void links_unlock(void);
 
 void message_start(peer_link *l, message *m);

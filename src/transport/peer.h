@@ -17,8 +17,9 @@ typedef enum notice_type {
     NOTICE_ARENA,       /* arena.c */
     NOTICE_LINK_WANTED, /* link_open.c */
     NOTICE_LINK_RINGS,
-    NOTICE_BOARD,  /* comm/board.c */
-    NOTICE_LEFT,   /* comm/farewell.c */
+    NOTICE_BOARD, /* comm/board.c */
+    NOTICE_LEFT,  /* comm/farewell.c */
+    NOTICE_SEARCH,
     NOTICE_FAILED, /* comm/health.c */
     NOTICE_VANISHED,
     NOTICE_WHERE, /* comm/inquiry.c */
