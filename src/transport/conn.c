@@ -57,6 +57,11 @@ void conn_close(conn *c)
     free(c);
 }
 
+void conn_stop_reading(conn *c)
+{
+    shutdown(c->watch.fd, SHUT_RD);
+}
+
 int conn_into_socket(conn *c)
 {
     const int fd = c->watch.fd;

@@ -70,6 +70,9 @@ plait_status conn_dial(const route *way, conn_purpose purpose, uint64_t to, cons
  * -1. If it cannot, the connection closes with that error. */
 void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd);
 
+/* Has the connection close once what has already arrived is handled. */
+void conn_stop_reading(conn *c);
+
 /* These three end the caller's use of a connection, with no call to `closed`. */
 void conn_close(conn *c); /* takes NULL */
 void conn_close_when_sent(conn *c);

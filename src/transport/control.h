@@ -39,4 +39,9 @@ typedef struct timer {
 void timer_set(timer *t, instant delay, void (*expired)(timer *));
 void timer_cancel(timer *t);
 
+static inline bool timer_is_set(const timer *t)
+{
+    return t->node.owner != NULL;
+}
+
 #endif

@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "base/shm.h"
 #include "base/text.h"
-#include "transport/conn.h"
+#include "transport/peer_internal.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -31,6 +31,7 @@ static card describe_process(void)
     const bool has_boot_id = text_read_file("/proc/sys/kernel/random/boot_id", boot, sizeof(boot));
     const char *machine = has_boot_id ? boot : own.host;
     own.machine = derive_id(0, machine, strlen(machine));
+    own.birth = birth_of_self(has_boot_id ? own.machine : 0);
     own.transports = (option_includes(OPTION_TRANSPORTS, "shm") ? ALLOWS_SHM : 0) |
                      (option_includes(OPTION_TRANSPORTS, "tcp") ? ALLOWS_TCP : 0);
     return own;
@@ -56,6 +57,7 @@ static plait_status listen_on_network(card *own)
 
 plait_status endpoint_open(void)
 {
+    heartbeat_set_patience((instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);
     if (self.bell != NULL)
         return PLAIT_OK;
     plait_status status = crypto_start();

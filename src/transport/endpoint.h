@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/wait.h"
 #include "transport/address.h"
+#include "transport/vigil.h"
 
 enum { ALLOWS_SHM = 1, ALLOWS_TCP = 2 };
 
@@ -14,6 +15,7 @@ typedef struct card {
     uint64_t id;      /* random, so never that of an earlier life; also names its Unix socket */
     uint64_t machine; /* equal for processes that compete for the same cores */
     cpu_share cpus;
+    birth birth;
     int32_t pid;
     uint32_t transports;
     ip_address addresses[MAX_ADDRESSES];

@@ -91,6 +91,10 @@ bool links_are_usable(void);
 /* ---- For peer.c, with the control lock. ---- */
 
 void link_peer_ready(peer *p);
+
+/* Has the link, which may be NULL, end once what has already arrived is read. */
+void link_stop_reading(peer_link *l);
+
 void link_free(peer_link *l);
 
 #endif

@@ -36,6 +36,16 @@ void link_free(peer_link *l)
     free(l);
 }
 
+void link_stop_reading(peer_link *l)
+{
+    if (l == NULL)
+        return;
+    conn_close(l->dialing);
+    l->dialing = NULL;
+    if (l->wire != NULL && l->wire->ops->stop_reading != NULL)
+        l->wire->ops->stop_reading(l->wire);
+}
+
 /* Takes the outcome of opening a wire. On failure `p` may be freed, unless the caller holds it. */
 static void install(peer *p, plait_status status, wire *w)
 {

@@ -1,4 +1,5 @@
-#include "transport/peer.h"
+/* The table of peers, and how one becomes gone and dead. */
+#include "transport/peer_internal.h"
 
 #include "base/log.h"
 #include "base/text.h"
@@ -6,43 +7,40 @@
 
 #include <string.h>
 
-static struct {
-    size_t bytes;
-    notice_handler *handle;
-    sized_notice_handler *handle_sized;
-} handlers[NOTICE_COUNT];
+/* How long what a process sent may still be on its way through the kernel or the network. It is
+ * waited out only if the end of the connection does not come first. */
+#define LAST_WORDS_PATIENCE (50 * MILLISECOND)
 
 static void (*change_handler)(peer *);
 
-static list peers; /* those not gone; a gone peer lives on while it is held */
-
-void peer_handle(notice_type type, size_t bytes, notice_handler *handler)
-{
-    handlers[type].bytes = bytes;
-    handlers[type].handle = handler;
-}
-
-void peer_handle_sized(notice_type type, sized_notice_handler *handler)
-{
-    handlers[type].handle_sized = handler;
-}
-
-void peer_report_dead(uint64_t id)
-{
-    (void)id;
-}
+list peers;
+static uint64_t last_serial;
 
 void peer_handle_change(void (*handler)(peer *))
 {
     change_handler = handler;
 }
 
+void peer_changed(peer *p)
+{
+    change_handler(p);
+    bell_ring(self.bell);
+}
+
 peer *peer_find(uint64_t id)
 {
     list_each (peer, p, &peers)
-        if (p->card.id == id)
+        if (p->card.id == id && p->gone_since == 0)
             return p;
     return NULL;
+}
+
+static bool is_known_dead(uint64_t id)
+{
+    list_each (peer, p, &peers)
+        if (p->card.id == id && p->has_ended)
+            return true;
+    return false;
 }
 
 plait_status peer_hold(const card *who, const credential *job, peer **out)
@@ -53,6 +51,7 @@ plait_status peer_hold(const card *who, const credential *job, peer **out)
         if (p == NULL)
             return PLAIT_ERR_NOMEM;
         p->card = *who;
+        p->serial = ++last_serial;
         text_copy_printable(p->card.host, sizeof(p->card.host), who->host);
         if (peer_is_self(p)) {
             p->is_local = self.card.transports & ALLOWS_SHM;
@@ -60,6 +59,8 @@ plait_status peer_hold(const card *who, const credential *job, peer **out)
             p->bell = self.bell;
         }
         list_append(&peers, &p->node);
+        if (is_known_dead(who->id))
+            peer_report_dead(who->id);
     }
     p->credential = *job;
     p->holders++;
@@ -73,6 +74,9 @@ void peer_release(peer *p)
     if (p == NULL || --p->holders > 0 || !list_empty(&p->conns))
         return;
     list_remove(&p->node);
+    vigil_end(&p->vigil);
+    timer_cancel(&p->burial);
+    timer_cancel(&p->last_words);
     link_free(p->link);
     shm_unmap(&p->bell_page);
     for (int i = 0; i < MAX_ARENAS; i++)
@@ -85,6 +89,15 @@ void peer_release(peer *p)
     free(p);
 }
 
+/* Needs the peer held. */
+static void pronounce_if_dead(peer *p)
+{
+    if (!p->has_ended || p->gone_since == 0 || p->is_dead)
+        return;
+    p->is_dead = true;
+    peer_changed(p);
+}
+
 void peer_drop(peer *p, plait_status status)
 {
     if (p->gone_since != 0)
@@ -94,12 +107,13 @@ void peer_drop(peer *p, plait_status status)
     p->gone_reason = strdup(plait_last_error());
     p->gone_since = clock_now();
     log_debug("process %d on %s %s", p->card.pid, p->card.host, peer_gone_reason(p));
-    list_remove(&p->node);
     list_each (conn, c, &p->conns)
         conn_close(c);
     p->voice = NULL;
-    change_handler(p);
-    bell_ring(self.bell);
+    p->silent_since = 0;
+    vigil_hurry(&p->vigil);
+    peer_changed(p);
+    pronounce_if_dead(p);
     peer_release(p);
 }
 
@@ -113,133 +127,68 @@ bool peer_is_ready(const peer *p)
     return p->introduced && (peer_is_self(p) || (p->voice != NULL && p->voice->is_open));
 }
 
-/* ---- Connections ---- */
+/* ---- Ending ---- */
 
-static void add_conn(peer *p, conn *c)
+/* A child of the process may have kept its sockets, so that they never end by themselves. */
+static void stop_waiting_for_last_words(timer *t)
 {
-    c->owner = p;
-    list_append(&p->conns, &c->node);
-    if (p->voice == NULL) {
-        p->voice = c;
-        p->is_local = c->is_local;
+    peer *p = CONTAINER_OF(t, peer, last_words);
+    link_stop_reading(p->link);
+    list_each (conn, c, &p->conns) {
+        if (c->is_open)
+            conn_stop_reading(c);
+        else
+            conn_close(c);
     }
-    conn_send(c, NOTICE_CARD, &self.card, sizeof(self.card), c->is_local ? self.bell_fd : -1);
+    p->voice = (conn *)p->conns.first;
+    bell_ring(self.bell);
+    if (list_empty(&p->conns))
+        peer_drop(p, fail(PLAIT_ERR_PEER, p->has_ended ? "died" : DIED_FAR_AWAY));
 }
 
-static void card_received(conn *c, const packet *news)
+void peer_wind_down(peer *p)
 {
-    peer *p = c->owner;
-    if (p != NULL) {
-        p->holders++;
-    } else if (peer_hold(news->body, &c->credential, &p) == PLAIT_OK) {
-        add_conn(p, c);
-    } else {
-        conn_close(c);
-        return;
-    }
-
-    plait_status status = PLAIT_OK;
-    if (c->is_local && p->bell == NULL) {
-        status = shm_map(news->fd, SHM_WRITE, &p->bell_page);
-        p->bell = (bell *)p->bell_page.base;
-    }
-    if (status == PLAIT_OK) {
-        p->introduced = true;
-        link_peer_ready(p);
-        bell_ring(self.bell);
-    } else {
-        peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
-    }
-    peer_release(p);
+    if (!timer_is_set(&p->last_words))
+        timer_set(&p->last_words, LAST_WORDS_PATIENCE, stop_waiting_for_last_words);
 }
 
-static void deliver(peer *p, const packet *news)
+static void bury(timer *t)
 {
+    peer *p = CONTAINER_OF(t, peer, burial);
     p->holders++;
-    if (news->type < NOTICE_COUNT && handlers[news->type].handle != NULL &&
-        handlers[news->type].bytes == news->bytes)
-        handlers[news->type].handle(p, news->body, news->fd);
-    else if (news->type >= NOTICE_COUNT || handlers[news->type].handle_sized == NULL ||
-             !handlers[news->type].handle_sized(p, news->body, news->bytes))
-        peer_drop(p, fail(PLAIT_ERR_PEER, "sent a notice that makes no sense"));
+    peer_wind_down(p);
+    list_each (conn, c, &p->conns)
+        if (c->is_local) /* nothing is ever on its way through a Unix socket */
+            conn_stop_reading(c);
+    if (list_empty(&p->conns))
+        peer_drop(p, fail(PLAIT_ERR_PEER, "died"));
+    pronounce_if_dead(p);
     peer_release(p);
 }
 
-static void received(conn *c, const packet *news)
+/* Handlers run later, from a timer, so that they cannot free peers under this loop or our caller.
+ */
+void peer_report_dead(uint64_t id)
 {
-    if (news->type == NOTICE_CARD && news->bytes == sizeof(card))
-        card_received(c, news);
-    else if (c->owner != NULL)
-        deliver(c->owner, news);
-    else
-        conn_close(c);
+    list_each (peer, p, &peers) {
+        if (p->card.id != id || p->has_ended || peer_is_self(p))
+            continue;
+        p->has_ended = true;
+        vigil_end(&p->vigil);
+        timer_set(&p->burial, 0, bury);
+    }
 }
 
-/* The other connection, if there is one, may still hold the peer's last words. */
-static void closed(conn *c, plait_status status)
+static void process_ended(vigil *v)
 {
-    peer *p = c->owner;
-    if (p == NULL)
-        return;
-    if (status != PLAIT_ERR_PEER && c->is_open)
-        peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
-    else if (list_empty(&p->conns) && (p->introduced || c->is_local))
-        peer_drop(p, fail(PLAIT_ERR_PEER, c->is_local ? "died" : DIED_FAR_AWAY));
-    else if (list_empty(&p->conns))
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
-    else if (p->voice == c)
-        p->voice = (conn *)p->conns.first;
+    peer_report_dead(CONTAINER_OF(v, peer, vigil)->card.id);
 }
 
-static const conn_handlers notice_handlers = {.received = received, .closed = closed};
-
-static plait_status dial(peer *p, route way)
+void peer_watch(peer *p)
 {
-    conn *c;
-    const plait_status status =
-        conn_dial(&way, FOR_NOTICES, p->card.id, &p->credential, &notice_handlers, p, &c);
-    if (status == PLAIT_OK)
-        add_conn(p, c);
-    return status;
-}
-
-static bool needs_dialing(const peer *p)
-{
-    return p->voice == NULL && p->gone_since == 0 && !peer_is_self(p);
-}
-
-void peer_attach(peer *p)
-{
-    if (!needs_dialing(p) || p->attach_failed ||
-        !(p->card.transports & self.card.transports & ALLOWS_SHM))
-        return;
-    const plait_status status = dial(p, route_make(p->card.id, NULL));
-    p->attach_failed = status == PLAIT_ERR_PEER;
-    if (status != PLAIT_OK && !p->attach_failed)
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
-}
-
-void peer_connect(peer *p)
-{
-    peer_attach(p);
-    if (!needs_dialing(p))
-        return;
-    const plait_status status =
-        p->card.transports & self.card.transports & ALLOWS_TCP
-            ? dial(p, route_make(0, p->card.addresses))
-            : fail(PLAIT_ERR_PEER, "it is dead or on another host, and PLAIT_TRANSPORTS does not "
-                                   "allow tcp on both ranks");
-    if (status != PLAIT_OK)
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
-}
-
-void peer_notify(peer *p, notice_type type, const void *body, size_t bytes, int fd)
-{
-    peer_connect(p);
-    if (peer_is_self(p))
-        deliver(p, &(packet){type, bytes, body, fd});
-    else if (p->voice != NULL)
-        conn_send(p->voice, type, body, bytes, fd);
+    if (!p->has_ended)
+        vigil_begin(&p->vigil, p->card.pid, &p->card.birth, process_ended);
+    heartbeat_start();
 }
 
 static void forget_in_child(void)
@@ -249,6 +198,5 @@ static void forget_in_child(void)
 
 __attribute__((constructor)) static void at_load(void)
 {
-    conn_serve(FOR_NOTICES, &notice_handlers);
     pthread_atfork(NULL, NULL, forget_in_child);
 }

@@ -13,7 +13,9 @@ enum { MAX_ARENAS = 24 };
 #define DIED_FAR_AWAY "died, or its network failed"
 
 typedef enum notice_type {
-    NOTICE_CARD,        /* first on each connection; on one host it brings the sender's bell */
+    NOTICE_CARD, /* first on each connection; on one host it brings the sender's bell */
+    NOTICE_PING, /* heartbeat.c */
+    NOTICE_PONG,
     NOTICE_ARENA,       /* arena.c */
     NOTICE_LINK_WANTED, /* link_open.c */
     NOTICE_LINK_RINGS,
@@ -48,7 +50,9 @@ typedef struct peer {
     bool gone_by_report; /* of another process, rather than by our own connection */
 
     /* Only the kernel proves a death: to us, or to a process of that machine which tells us. A dead
-     * peer is also gone, by which time all that it sent us has been handled. */
+     * peer is also gone, by which time all that it sent us has been handled. The kernel is
+     * asked from the first connection or peer_connect on: a peer that we never talk to may have
+     * left in good order. */
     atomic_bool is_dead;
     /* 0 unless it is connected, or being dialled, and PLAIT_SILENCE_MS has passed with no word from
      * it. Back to 0 if it speaks again. */
@@ -59,6 +63,14 @@ typedef struct peer {
     _Atomic uint32_t arenas_borrowed; /* a bit for each entry of `arenas` that is mapped */
     mapping arenas[MAX_ARENAS];
     list boards; /* sent by it, and not yet claimed by their communicators */
+
+    /* The rest is private to the transport. */
+    uint64_t serial, far_serial; /* of this object, and of its counterpart once introduced */
+    vigil vigil;
+    bool has_ended; /* proved, though its last words may be unread */
+    timer burial, last_words;
+    int quiet_beats;
+    bool owes_pong;
 } peer;
 
 /* Shared memory that a peer has sent for a communicator's rank. */
@@ -109,7 +121,7 @@ void peer_handle_sized(notice_type type, sized_notice_handler *handler);
 void peer_handle_change(void (*handler)(peer *));
 
 /* Takes another process's word that the kernel has proved this one dead. Every peer with that
- * endpoint id becomes dead, once what it sent has been handled. */
+ * endpoint id becomes dead on the control thread, once what it sent has been handled. */
 void peer_report_dead(uint64_t id);
 
 /* The peer with this endpoint id that is not gone, or NULL. */

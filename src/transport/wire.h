@@ -25,6 +25,8 @@ typedef struct wire_ops {
     void (*arm)(wire *, bool for_writing); /* calls `stirred` once, when there is work */
     bool (*is_delivered)(wire *);          /* whether all that we wrote has reached the far host */
     void (*acknowledge)(wire *);           /* hurries that news to the writer */
+    void (*stop_reading)(
+        wire *); /* ends it after what has arrived; needs the control lock instead */
 } wire_ops;
 
 struct wire {

@@ -79,6 +79,11 @@ static void tcp_acknowledge(wire *w)
     setsockopt(((tcp_wire *)w)->watch.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){2}, sizeof(int));
 }
 
+static void tcp_stop_reading(wire *w)
+{
+    shutdown(((tcp_wire *)w)->watch.fd, SHUT_RD);
+}
+
 static void tcp_close(wire *w)
 {
     tcp_wire *t = (tcp_wire *)w;
@@ -89,8 +94,8 @@ static void tcp_close(wire *w)
 
 plait_status wire_tcp_open(peer *p, int socket, wire **out)
 {
-    static const wire_ops ops = {"tcp",   tcp_write,        tcp_read,       tcp_close,
-                                 tcp_arm, tcp_is_delivered, tcp_acknowledge};
+    static const wire_ops ops = {"tcp",   tcp_write,        tcp_read,        tcp_close,
+                                 tcp_arm, tcp_is_delivered, tcp_acknowledge, tcp_stop_reading};
     tcp_wire *t = allocate(sizeof(*t));
     if (t == NULL) {
         fd_close(socket);

@@ -1,0 +1,199 @@
+/* A peer's notice connections: dialling, introductions, and the notices themselves. */
+#include "transport/peer_internal.h"
+
+#include "transport/link.h"
+
+/* The body of NOTICE_CARD. */
+typedef struct introduction {
+    card card;
+    uint64_t serial; /* of the sender's peer object for us */
+} introduction;
+
+static struct {
+    size_t bytes;
+    notice_handler *handle;
+    sized_notice_handler *handle_sized;
+} handlers[NOTICE_COUNT];
+
+void peer_handle(notice_type type, size_t bytes, notice_handler *handler)
+{
+    handlers[type].bytes = bytes;
+    handlers[type].handle = handler;
+}
+
+void peer_handle_sized(notice_type type, sized_notice_handler *handler)
+{
+    handlers[type].handle_sized = handler;
+}
+
+static void add_conn(peer *p, conn *c)
+{
+    c->owner = p;
+    list_append(&p->conns, &c->node);
+    if (p->voice == NULL) {
+        p->voice = c;
+        p->is_local = c->is_local;
+    }
+    const introduction own = {self.card, p->serial};
+    conn_send(c, NOTICE_CARD, &own, sizeof(own), c->is_local ? self.bell_fd : -1);
+    peer_watch(p);
+}
+
+/* The far end may have given up on us and begun again before we saw its old connection end. Both
+ * ends then start afresh, since links and notices in between are lost. False if `c` is closed. */
+static bool settle_serials(conn *c, const introduction *far)
+{
+    peer *known = c->owner != NULL ? c->owner : peer_find(far->card.id);
+    if (known == NULL || !known->introduced || known->far_serial == far->serial)
+        return true;
+    const bool is_new = c->owner == NULL;
+    if (is_new && far->serial < known->far_serial) {
+        conn_close(c);
+        return false;
+    }
+    peer_drop(known, fail(PLAIT_ERR_PEER, "lost its connection to this process"));
+    return is_new;
+}
+
+static void card_received(conn *c, const packet *news)
+{
+    const introduction *far = news->body;
+    if (c->owner == NULL && (far->card.id != c->greeting.from || far->card.id == self.card.id)) {
+        conn_close(c);
+        return;
+    }
+    if (!settle_serials(c, far))
+        return;
+    peer *p = c->owner;
+    if (p != NULL) {
+        p->holders++;
+    } else if (peer_hold(&far->card, &c->credential, &p) == PLAIT_OK) {
+        add_conn(p, c);
+    } else {
+        conn_close(c);
+        return;
+    }
+
+    plait_status status = PLAIT_OK;
+    if (c->is_local && p->bell == NULL) {
+        status = shm_map(news->fd, SHM_WRITE, &p->bell_page);
+        p->bell = (bell *)p->bell_page.base;
+    }
+    if (status == PLAIT_OK) {
+        p->introduced = true;
+        p->far_serial = far->serial;
+        heartbeat_heard(p);
+        link_peer_ready(p);
+        bell_ring(self.bell);
+    } else {
+        peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
+    }
+    peer_release(p);
+}
+
+static void deliver(peer *p, const packet *news)
+{
+    p->holders++;
+    heartbeat_heard(p);
+    if (news->type < NOTICE_COUNT && handlers[news->type].handle != NULL &&
+        handlers[news->type].bytes == news->bytes)
+        handlers[news->type].handle(p, news->body, news->fd);
+    else if (news->type >= NOTICE_COUNT || handlers[news->type].handle_sized == NULL ||
+             !handlers[news->type].handle_sized(p, news->body, news->bytes))
+        peer_drop(p, fail(PLAIT_ERR_PEER, "sent a notice that makes no sense"));
+    peer_release(p);
+}
+
+static void received(conn *c, const packet *news)
+{
+    if (news->type == NOTICE_CARD && news->bytes == sizeof(introduction))
+        card_received(c, news);
+    else if (c->owner != NULL)
+        deliver(c->owner, news);
+    else
+        conn_close(c);
+}
+
+/* The other connection may still hold the peer's last words. It cannot stand in for one that was
+ * open, since notices may have been lost with that. */
+static void carry_on_without(peer *p, const conn *lost)
+{
+    if (p->voice == lost)
+        p->voice = (conn *)p->conns.first;
+    if (lost->is_open)
+        peer_wind_down(p);
+}
+
+static void closed(conn *c, plait_status status)
+{
+    peer *p = c->owner;
+    if (p == NULL)
+        return;
+    if (status != PLAIT_ERR_PEER && c->is_open)
+        peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
+    else if (list_empty(&p->conns) && (c->is_local || p->has_ended))
+        peer_drop(p, fail(PLAIT_ERR_PEER, "died"));
+    else if (list_empty(&p->conns) && p->introduced)
+        peer_drop(p, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
+    else if (list_empty(&p->conns))
+        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+    else
+        carry_on_without(p, c);
+}
+
+static const conn_handlers notice_handlers = {.received = received, .closed = closed};
+
+static plait_status dial(peer *p, route way)
+{
+    conn *c;
+    const plait_status status =
+        conn_dial(&way, FOR_NOTICES, p->card.id, &p->credential, &notice_handlers, p, &c);
+    if (status == PLAIT_OK)
+        add_conn(p, c);
+    return status;
+}
+
+static bool needs_dialing(const peer *p)
+{
+    return p->voice == NULL && p->gone_since == 0 && !peer_is_self(p);
+}
+
+void peer_attach(peer *p)
+{
+    if (!needs_dialing(p) || p->attach_failed ||
+        !(p->card.transports & self.card.transports & ALLOWS_SHM))
+        return;
+    const plait_status status = dial(p, route_make(p->card.id, NULL));
+    p->attach_failed = status == PLAIT_ERR_PEER;
+    if (status != PLAIT_OK && !p->attach_failed)
+        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+}
+
+void peer_connect(peer *p)
+{
+    peer_attach(p);
+    if (!needs_dialing(p))
+        return;
+    peer_watch(p);
+    const plait_status status =
+        p->card.transports & self.card.transports & ALLOWS_TCP
+            ? dial(p, route_make(0, p->card.addresses))
+            : fail(PLAIT_ERR_PEER, "it is dead or on another host, and PLAIT_TRANSPORTS does not "
+                                   "allow tcp on both ranks");
+    if (status != PLAIT_OK)
+        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+}
+
+void peer_notify(peer *p, notice_type type, const void *body, size_t bytes, int fd)
+{
+    peer_connect(p);
+    if (peer_is_self(p))
+        deliver(p, &(packet){type, bytes, body, fd});
+    else if (p->voice != NULL)
+        conn_send(p->voice, type, body, bytes, fd);
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    conn_serve(FOR_NOTICES, &notice_handlers);
+}
