@@ -3,8 +3,9 @@ add_library(plait_cli_objects OBJECT
   args.c info.c main.c run.c
   bench/collectives.c bench/command.c bench/measure.c bench/reference.c bench/report.c
   bench/sweep.c
-  launch/bind.c launch/descendants.c launch/environment.c launch/launch.c launch/lines.c
-  launch/output.c launch/signals.c launch/start.c launch/supervise.c launch/topology.c)
+  launch/bind.c launch/descendants.c launch/environment.c launch/join_file.c launch/launch.c
+  launch/lines.c launch/output.c launch/restarts.c launch/signals.c launch/start.c
+  launch/supervise.c launch/topology.c)
 target_include_directories(plait_cli_objects PUBLIC .)
 target_link_libraries(plait_cli_objects PUBLIC plait PkgConfig::JANSSON Threads::Threads)
 

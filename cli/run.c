@@ -3,18 +3,20 @@
 #include "commands.h"
 #include "launch/launch.h"
 
+#include <limits.h>
 #include <plait/plait.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NNODES = FIRST_LONG_ONLY_OPTION, NODE_RANK, ROOT, BIND, GRACE, NO_LABEL };
+enum { NNODES = FIRST_LONG_ONLY_OPTION, NODE_RANK, ROOT, BIND, GRACE, NO_LABEL, MAX_RESTARTS };
 
 static const struct option options[] = {
     {"ranks", required_argument, NULL, 'n'},
     {"bind", required_argument, NULL, BIND},
     {"no-label", no_argument, NULL, NO_LABEL},
     {"grace", required_argument, NULL, GRACE},
+    {"max-restarts", required_argument, NULL, MAX_RESTARTS},
     {"nnodes", required_argument, NULL, NNODES},
     {"node-rank", required_argument, NULL, NODE_RANK},
     {"root", required_argument, NULL, ROOT},
@@ -24,24 +26,27 @@ static const struct option options[] = {
 
 static void print_help(void)
 {
-    printf("Usage: plait run -n N [OPTION]... [--] PROGRAM [ARGUMENT]...\n"
-           "Starts N copies of PROGRAM as the ranks of a job. Rank 0 gets stdin. If a rank fails,\n"
-           "the others are stopped and its exit status is returned (128 + the signal, if killed).\n"
-           "\n"
-           "  -n, --ranks N       ranks on this node, 1 to %d\n"
-           "  --bind core|none    give each rank an equal share of the cores (default: core)\n"
-           "  --no-label          let ranks write straight to stdout and stderr, with no [RANK]\n"
-           "  --grace SECONDS     time from a failure to SIGTERM, and on to SIGKILL (default: %d)\n"
-           "  -h, --help          show this text\n"
-           "\n"
-           "To span hosts, run it on each with the same N, and the same PLAIT_TOKEN unless they\n"
-           "share a home directory:\n"
-           "  --nnodes M          how many nodes there are (default: 1)\n"
-           "  --node-rank K       which one this is, from 0; it runs ranks K*N to K*N + N-1\n"
-           "  --root HOST:PORT    an address of node 0, where ranks meet (default: PLAIT_ROOT)\n"
-           "\n"
-           "Example: plait run -n 4 ./train README.md\n",
-           MAX_LOCAL_RANKS, DEFAULT_GRACE_S);
+    printf(
+        "Usage: plait run -n N [OPTION]... [--] PROGRAM [ARGUMENT]...\n"
+        "Starts N copies of PROGRAM as the ranks of a job. Rank 0 gets stdin. If a rank fails,\n"
+        "the others are stopped and its exit status is returned (128 + the signal, if killed).\n"
+        "\n"
+        "  -n, --ranks N       ranks on this node, 1 to %d\n"
+        "  --bind core|none    give each rank an equal share of the cores (default: core)\n"
+        "  --no-label          let ranks write straight to stdout and stderr, with no [RANK]\n"
+        "  --grace SECONDS     time from a failure to SIGTERM, and on to SIGKILL (default: %d)\n"
+        "  --max-restarts K    replace ranks that fail, K times in all, for a program that takes\n"
+        "                      them in with plait_comm_shrink and plait_comm_replace (default: 0)\n"
+        "  -h, --help          show this text\n"
+        "\n"
+        "To span hosts, run it on each with the same N, and the same PLAIT_TOKEN unless they\n"
+        "share a home directory:\n"
+        "  --nnodes M          how many nodes there are (default: 1)\n"
+        "  --node-rank K       which one this is, from 0; it runs ranks K*N to K*N + N-1\n"
+        "  --root HOST:PORT    an address of node 0, where ranks meet (default: PLAIT_ROOT)\n"
+        "\n"
+        "Example: plait run -n 4 ./train README.md\n",
+        MAX_LOCAL_RANKS, DEFAULT_GRACE_S);
 }
 
 static bool parse_bind(const char *text)
@@ -107,6 +112,9 @@ int run_command(int argc, char **argv)
             break;
         case GRACE:
             job.grace_s = parse_seconds("--grace", optarg);
+            break;
+        case MAX_RESTARTS:
+            job.max_restarts = parse_int("--max-restarts", optarg, 0, INT_MAX);
             break;
         case NNODES:
             job.nodes = parse_int("--nnodes", optarg, 1, PLAIT_MAX_RANKS);

@@ -6,7 +6,7 @@
 
 enum { RANDOM_BYTES = 16 };
 
-static bool is_set(const char *name)
+bool environment_has(const char *name)
 {
     const char *value = getenv(name);
     return value != NULL && value[0] != '\0';
@@ -45,12 +45,14 @@ bool environment_set_job(const job_spec *job)
 
     /* No other launcher has to agree, so the job needs no port, key file or outside address. */
     return unsetenv("PLAIT_ROOT") == 0 && set_random("PLAIT_JOB_ID") &&
-           (is_set("PLAIT_TOKEN") || set_random("PLAIT_TOKEN")) &&
-           (is_set("PLAIT_IFNAME") || set_text("PLAIT_IFNAME", "lo"));
+           (environment_has("PLAIT_TOKEN") || set_random("PLAIT_TOKEN")) &&
+           (environment_has("PLAIT_IFNAME") || set_text("PLAIT_IFNAME", "lo"));
 }
 
-bool environment_set_rank(const job_spec *job, int local_rank)
+bool environment_set_rank(const job_spec *job, int local_rank, int times_replaced)
 {
     return set_number("PLAIT_RANK", global_rank(job, local_rank)) &&
-           set_number("PLAIT_LOCAL_RANK", local_rank);
+           set_number("PLAIT_LOCAL_RANK", local_rank) &&
+           (times_replaced > 0 ? set_number("PLAIT_RESTARTS", times_replaced)
+                               : unsetenv("PLAIT_RESTARTS") == 0);
 }

@@ -8,6 +8,7 @@
 
 #include "args.h"
 #include "clock.h"
+#include "join_file.h"
 #include "signals.h"
 #include "supervise.h"
 
@@ -40,16 +41,25 @@ static int relay_until_exit(pid_t supervisor)
     return exit_status_of(how);
 }
 
+/* Both processes clean up, since either may be killed. */
+static int clean_up(int status)
+{
+    join_file_clean_up();
+    return status;
+}
+
 int launch(const job_spec *job)
 {
     const pid_t launcher = getpid();
     signals_take_over();
+    if (job->max_restarts > 0 && !join_file_prepare())
+        return clean_up(EXIT_FAILURE);
     const pid_t supervisor = fork();
     if (supervisor == 0)
-        _exit(supervise(job, launcher));
+        _exit(clean_up(supervise(job, launcher)));
     if (supervisor < 0) {
         complain("cannot start a process: %s; check 'ulimit -u' and free memory", strerror(errno));
-        return EXIT_FAILURE;
+        return clean_up(EXIT_FAILURE);
     }
-    return relay_until_exit(supervisor);
+    return clean_up(relay_until_exit(supervisor));
 }

@@ -19,18 +19,27 @@
 #include <unistd.h>
 
 enum {
-    NOTES = 0, /* first, so that a poll that sees a note also sees the output before it */
+    /* In this order, a poll that sees one of them also sees what was written before it. */
+    HANDOVERS = 0,
+    NOTES,
+    FIRST_STREAM,
+
     READ_BYTES = 64 * 1024,
     MAX_DRAIN_READS = 64, /* more than a pipe holds; bounds a writer that cannot be killed */
 };
 
+/* Gives the running thread a stream of a replacement. */
+typedef struct handover {
+    int source, fd;
+} handover;
+
 struct output {
     const job_spec *job;
     sink sinks[OUTPUT_STREAMS];
-    int sources;           /* the notes, then each rank's streams */
+    int sources;           /* handovers, notes, then each rank's streams */
     struct pollfd *inputs; /* -1 once closed */
     line_writer *writers;
-    int note_fd;
+    int handover_fd, note_fd;
     pthread_t thread;
     bool has_thread;
     atomic_bool done;
@@ -52,11 +61,12 @@ static void add_source(output *out, int source, int fd, sink *to, const char *la
 
 output *output_create(const job_spec *job)
 {
-    const int sources = 1 + (job->label ? OUTPUT_STREAMS * job->local_ranks : 0);
+    const int sources = FIRST_STREAM + (job->label ? OUTPUT_STREAMS * job->local_ranks : 0);
     output *out = calloc(1, sizeof(*out));
-    int notes[2];
+    int handovers[2], notes[2];
     if (out == NULL || (out->inputs = calloc(sources, sizeof(*out->inputs))) == NULL ||
         (out->writers = calloc(sources, sizeof(*out->writers))) == NULL ||
+        pipe2(handovers, O_CLOEXEC | O_NONBLOCK) != 0 ||
         pipe2(notes, O_CLOEXEC | O_NONBLOCK) != 0) {
         complain("cannot prepare for the ranks' output: %s", strerror(errno));
         if (out != NULL)
@@ -70,6 +80,8 @@ output *output_create(const job_spec *job)
     sinks_open(&out->sinks[0], &out->sinks[1]);
     add_source(out, NOTES, notes[0], &out->sinks[1], "plait: ");
     out->note_fd = notes[1];
+    out->inputs[HANDOVERS] = (struct pollfd){.fd = handovers[0], .events = POLLIN};
+    out->handover_fd = handovers[1];
     return out;
 }
 
@@ -89,20 +101,32 @@ static bool open_terminal(int ends[2])
     return true;
 }
 
+static void add_stream(output *out, handover stream)
+{
+    const int index = stream.source - FIRST_STREAM;
+    char label[LABEL_BYTES];
+    snprintf(label, sizeof(label), "[%d] ", global_rank(out->job, index / OUTPUT_STREAMS));
+    add_source(out, stream.source, stream.fd, &out->sinks[index % OUTPUT_STREAMS], label);
+}
+
 bool output_connect(output *out, int local_rank, int streams[OUTPUT_STREAMS])
 {
     if (!out->job->label)
         return true;
-    char label[LABEL_BYTES];
-    snprintf(label, sizeof(label), "[%d] ", global_rank(out->job, local_rank));
     for (int i = 0; i < OUTPUT_STREAMS; i++) {
-        sink *to = &out->sinks[i];
+        const sink *to = &out->sinks[i];
         const bool wants_terminal = to->fd == STDOUT_FILENO && to->is_terminal;
         int ends[2];
         if (!(wants_terminal && open_terminal(ends)) && pipe2(ends, O_CLOEXEC) != 0)
             return false;
-        add_source(out, 1 + OUTPUT_STREAMS * local_rank + i, ends[0], to, label);
         streams[i] = ends[1];
+        const handover stream = {FIRST_STREAM + OUTPUT_STREAMS * local_rank + i, ends[0]};
+        if (!out->has_thread) {
+            add_stream(out, stream);
+        } else if (write(out->handover_fd, &stream, sizeof(stream)) < 0) {
+            close(ends[0]);
+            return false;
+        }
     }
     return true;
 }
@@ -130,13 +154,28 @@ static void read_source(output *out, int source, int reads)
     }
 }
 
+static void drain_source(output *out, int source)
+{
+    read_source(out, source, MAX_DRAIN_READS);
+    close_source(out, source);
+}
+
+static void take_handovers(output *out)
+{
+    handover stream;
+    while (read(out->inputs[HANDOVERS].fd, &stream, sizeof(stream)) == sizeof(stream)) {
+        drain_source(out, stream.source);
+        add_stream(out, stream);
+    }
+}
+
 /* Serves the ranks after a poll, and returns when an unfinished line is next due. */
 static double serve_ranks(output *out)
 {
     const bool has_note = out->inputs[NOTES].revents != 0;
     const double polled_s = now_s();
     double next_due_s = NEVER;
-    for (int source = NOTES + 1; source < out->sources; source++) {
+    for (int source = FIRST_STREAM; source < out->sources; source++) {
         const struct pollfd *input = &out->inputs[source];
         line_writer *writer = &out->writers[source];
         if (input->fd < 0)
@@ -174,11 +213,12 @@ static void *carry(void *argument)
                      strerror(out->sinks[0].error));
         if (out->inputs[NOTES].revents != 0)
             read_source(out, NOTES, MAX_DRAIN_READS);
+        if (out->inputs[HANDOVERS].revents != 0)
+            take_handovers(out);
     }
-    for (int source = NOTES + 1; source < out->sources; source++) {
-        read_source(out, source, MAX_DRAIN_READS);
-        close_source(out, source);
-    }
+    take_handovers(out);
+    for (int source = FIRST_STREAM; source < out->sources; source++)
+        drain_source(out, source);
     out->done = true;
     kill(getpid(), SIGCHLD);
     return NULL;
@@ -220,6 +260,8 @@ bool output_destroy(output *out)
 {
     if (out->has_thread)
         pthread_join(out->thread, NULL);
+    close(out->inputs[HANDOVERS].fd);
+    close(out->handover_fd);
     const bool is_whole = !lost_output(&out->sinks[0]) && !lost_output(&out->sinks[1]);
     free_output(out);
     return is_whole;

@@ -12,8 +12,8 @@ typedef struct output output;
 /* Returns NULL after saying what went wrong. */
 output *output_create(const job_spec *job);
 
-/* Before output_start: sets the descriptors that a rank is to write to, which the caller closes.
- * Without labels it sets none. False with errno set. */
+/* Sets the descriptors that a rank is to write to, which the caller closes. Without labels it sets
+ * none. After output_start they take the place of the rank's old ones. False with errno set. */
 bool output_connect(output *out, int local_rank, int streams[OUTPUT_STREAMS]);
 
 /* False after saying what went wrong. */

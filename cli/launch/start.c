@@ -92,8 +92,7 @@ _Noreturn static void become_rank(starter *start, int local_rank, pid_t parent,
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
 
-    if (redirect(streams, global_rank(job, local_rank) == 0) &&
-        environment_set_rank(job, local_rank)) {
+    if (redirect(streams, global_rank(job, local_rank) == 0)) {
         setrlimit(RLIMIT_NOFILE, &start->inherited_descriptors);
         if (start->bind) {
             /* Binding only buys speed, so a refusal is no reason to stop. */
@@ -107,8 +106,11 @@ _Noreturn static void become_rank(starter *start, int local_rank, pid_t parent,
     _exit(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE);
 }
 
-pid_t start_rank(starter *start, output *out, int local_rank)
+pid_t start_rank(starter *start, output *out, int local_rank, int times_replaced)
 {
+    /* Before the fork: the child of a process with threads must not allocate. */
+    if (!environment_set_rank(start->job, local_rank, times_replaced))
+        return -1;
     int streams[OUTPUT_STREAMS] = {-1, -1};
     const pid_t parent = getpid();
     const pid_t pid = output_connect(out, local_rank, streams) ? fork() : -1;

@@ -17,7 +17,7 @@ void starter_destroy(starter *start);
 
 /* Returns the rank's process without waiting for its exec, or -1 with errno set. The rank dies
  * with the calling thread. */
-pid_t start_rank(starter *start, output *out, int local_rank);
+pid_t start_rank(starter *start, output *out, int local_rank, int times_replaced);
 
 /* For a rank that has ended: the errno that kept its program from running, or 0. */
 int start_error(const starter *start, int local_rank);

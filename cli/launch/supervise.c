@@ -2,6 +2,7 @@
 
 #include "clock.h"
 #include "descendants.h"
+#include "restarts.h"
 #include "signals.h"
 #include "start.h"
 
@@ -31,7 +32,9 @@ typedef struct supervisor {
     output *out;
     pid_t ranks[MAX_LOCAL_RANKS]; /* 0 unless running */
     int running;
-    bool has_children; /* ranks, or orphans of theirs that this process adopted */
+    restarts restarts;
+    int replaced_status; /* of the latest rank that was replaced */
+    bool has_children;   /* ranks, or orphans of theirs that this process adopted */
     stage stage;
     double next_stage_s;
     sigset_t ending_signals; /* those received so far */
@@ -59,6 +62,9 @@ static void advance_to(supervisor *s, stage next)
 
 static void escalate(supervisor *s)
 {
+    /* Only stranded replacements are stopped with no cause yet: the death was not made good. */
+    if (s->status == EXIT_SUCCESS && !s->told_to_end)
+        s->status = s->replaced_status;
     const stage next = s->stage == ENDING ? TERMINATING : KILLING;
     output_note(s->out, "sending %s to the %d rank%s still running",
                 next == KILLING ? "SIGKILL" : "SIGTERM", s->running, s->running > 1 ? "s" : "");
@@ -93,16 +99,55 @@ static void report_failure(const supervisor *s, int local_rank, int how)
         output_note(s->out, "rank %d exited with status %d", rank, WEXITSTATUS(how));
 }
 
+static bool start_one(supervisor *s, int local_rank, int times_replaced)
+{
+    const pid_t pid = start_rank(s->start, s->out, local_rank, times_replaced);
+    if (pid < 0) {
+        output_note(s->out,
+                    "cannot start rank %d: %s; start fewer ranks, or raise the limits "
+                    "in 'ulimit -a'",
+                    global_rank(s->job, local_rank), strerror(errno));
+        s->status = EXIT_FAILURE;
+        advance_to(s, TERMINATING);
+        return false;
+    }
+    s->ranks[local_rank] = pid;
+    s->running++;
+    return true;
+}
+
+/* For a rank whose failure has been reported. False if that failure ends the job. */
+static bool replace(supervisor *s, int local_rank)
+{
+    if (s->job->max_restarts == 0 || s->stage != RUNNING || start_error(s->start, local_rank) != 0)
+        return false;
+    const int rank = global_rank(s->job, local_rank);
+    const char *objection = restarts_objection(&s->restarts, s->running);
+    if (objection != NULL) {
+        output_note(s->out, "rank %d is not replaced: %s", rank, objection);
+        return false;
+    }
+    const int times_replaced = restarts_take(&s->restarts, local_rank);
+    output_note(s->out, "replacing rank %d (restart %d of %d)", rank, s->restarts.used,
+                s->job->max_restarts);
+    return start_one(s, local_rank, times_replaced);
+}
+
 static void rank_ended(supervisor *s, int local_rank, int how)
 {
     s->ranks[local_rank] = 0;
     s->running--;
+    restarts_rank_ended(&s->restarts, local_rank, exit_status_of(how) == EXIT_SUCCESS);
     if (exit_status_of(how) == EXIT_SUCCESS)
         return;
     /* Later failures mostly follow from the first, but a crash is always news. */
     const bool crashed = WIFSIGNALED(how) && s->stage <= ENDING && !s->told_to_end;
     if (s->status == EXIT_SUCCESS || crashed)
         report_failure(s, local_rank, how);
+    if (replace(s, local_rank)) {
+        s->replaced_status = exit_status_of(how);
+        return;
+    }
     if (s->status == EXIT_SUCCESS)
         s->status = exit_status_of(how);
     advance_to(s, ENDING);
@@ -159,30 +204,17 @@ static void handle_next_event(supervisor *s, double deadline_s)
         advance_to(s, KILLING);
 }
 
-static void start_ranks(supervisor *s)
-{
-    for (int i = 0; i < s->job->local_ranks; i++) {
-        const pid_t pid = start_rank(s->start, s->out, i);
-        if (pid < 0) {
-            output_note(s->out,
-                        "cannot start rank %d: %s; start fewer ranks, or raise the limits "
-                        "in 'ulimit -a'",
-                        global_rank(s->job, i), strerror(errno));
-            s->status = EXIT_FAILURE;
-            advance_to(s, TERMINATING);
-            return;
-        }
-        s->ranks[i] = pid;
-        s->running++;
-    }
-}
-
 static void await_ranks(supervisor *s)
 {
     while (s->running > 0) {
         handle_next_event(s, s->next_stage_s);
         if (s->running > 0 && now_s() >= s->next_stage_s)
             escalate(s);
+        if (s->stage == RUNNING && restarts_are_stranded(&s->restarts, s->running)) {
+            output_note(s->out, "the group has finished without inviting its replacement%s",
+                        s->running > 1 ? "s" : "");
+            advance_to(s, ENDING);
+        }
     }
 }
 
@@ -235,12 +267,15 @@ int supervise(const job_spec *job, pid_t launcher)
         return EXIT_FAILURE;
     }
 
-    start_ranks(&s);
+    restarts_open(&s.restarts, job);
+    for (int i = 0; i < job->local_ranks && start_one(&s, i, 0); i++)
+        continue;
     if (!output_start(s.out)) {
         s.status = EXIT_FAILURE;
         advance_to(&s, KILLING);
     }
     await_ranks(&s);
+    restarts_close(&s.restarts);
     end_leftovers(&s);
     const bool output_is_whole = await_output(&s) && output_destroy(s.out);
     starter_destroy(s.start);

@@ -37,6 +37,7 @@ def test_version(box):
         ("run -n 2 --colour true", "unknown option '--colour'"),
         ("run -n 2 --no-label=1 true", "--no-label takes no value"),
         ("run -n 2 --bind socket true", "core or none"),
+        ("run -n 2 --max-restarts -1 true", "--max-restarts takes a whole number from 0"),
         ("run -n 2 --grace nan true", "takes seconds"),
         ("run -n 2 --grace -1 true", "takes seconds"),
         ("run -n 2 --nnodes 2 --root localhost:1 true", "--node-rank 0 to 1"),
