@@ -10,9 +10,13 @@
 
 typedef struct consensus consensus;
 
-/* Must not call back into the machine. `to` is never the own rank. */
+/* Must not call back into the machine. `to` is never the own rank. A message has 40 bytes, and 4
+ * more for every 8 ranks or part thereof; it is only valid during the call. */
 typedef void consensus_sender(void *context, int to, const void *message, size_t bytes);
 
+/* Safety rests on the second half of STANDING_DEAD. For a death known only by report, or if any of
+ * the dead one's messages may have been lost or thrown away, say STANDING_SILENT: the machines of
+ * its witnesses will pass the death on, together with its votes. */
 typedef enum standing {
     STANDING_EXPECTED, /* in touch, and worth waiting for */
     STANDING_SILENT,   /* may be alive, and may become expected again */
@@ -25,7 +29,9 @@ typedef struct verdict {
     uint64_t least;   /* of their numbers */
 } verdict;
 
-/* Until it joins, a member only listens: it is not counted in, but can learn the verdict. */
+/* Until it joins, a member only listens: it is not counted in, but can learn the verdict and pass
+ * on what it hears. A member has one machine for good: a second would forget how the first voted.
+ */
 plait_status consensus_create(int rank, int size, consensus_sender *send, void *context,
                               consensus **out);
 void consensus_free(consensus *c); /* takes NULL */
