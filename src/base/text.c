@@ -42,6 +42,18 @@ int text_find_item(const char *list, const char *word, size_t length)
     return -1;
 }
 
+void text_trim(char *text)
+{
+    static const char blanks[] = " \t\r\n";
+    const char *start = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    start += strspn(start, blanks);
+    size_t length = strlen(start);
+    while (length > 0 && strchr(blanks, start[length - 1]) != NULL)
+        length--;
+    memmove(text, start, length);
+    text[length] = '\0';
+}
+
 bool text_to_number(const char *text, uint64_t max, uint64_t *out)
 {
     uint64_t value = 0;

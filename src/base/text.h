@@ -20,6 +20,9 @@ bool text_next_item(const char **list, const char **item, size_t *length);
 /* The place of `word` in a comma-separated list, or -1. */
 int text_find_item(const char *list, const char *word, size_t length);
 
+/* Drops the byte-order mark and the blanks that an editor may add around a line. */
+void text_trim(char *text);
+
 /* Parses a whole decimal string of at most `max`. */
 bool text_to_number(const char *text, uint64_t max, uint64_t *out);
 

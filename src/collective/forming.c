@@ -1,6 +1,7 @@
 #include "collective/forming.h"
 
 #include "collective/workspace.h"
+#include "comm/health.h"
 
 plait_status forming_create(int rank, int size, const credential *job,
                             const plait_comm_options *options, const plait_comm *parent,
@@ -30,6 +31,35 @@ plait_status forming_create_subset(const plait_comm *parent, uint64_t id, const 
     else
         comm_release(comm, HANDLE_USE);
     return status;
+}
+
+/* Members name the group with no word between them: by its list, and how often that was used. */
+static plait_status name_subset(const plait_comm *parent, const int *ranks, int count, uint64_t *id)
+{
+    workspace *ws = parent->workspace;
+    const uint64_t list_id = derive_id(parent->id, ranks, count * sizeof(int));
+    size_t i = 0;
+    while (i < ws->subset_count && ws->subsets[i].list != list_id)
+        i++;
+    if (i == ws->subset_count) {
+        subset_count *grown = realloc(ws->subsets, (i + 1) * sizeof(*grown));
+        if (grown == NULL)
+            return fail_nomem((i + 1) * sizeof(*grown));
+        ws->subsets = grown;
+        ws->subsets[ws->subset_count++] = (subset_count){list_id, 0};
+    }
+    *id = derive_id(list_id, &ws->subsets[i].uses, sizeof(uint64_t));
+    ws->subsets[i].uses++;
+    return PLAIT_OK;
+}
+
+plait_status forming_create_listed(const plait_comm *parent, const int *ranks, int size, int rank,
+                                   const plait_comm_options *options, plait_comm **out)
+{
+    uint64_t id = 0;
+    const plait_status status = name_subset(parent, ranks, size, &id);
+    return status == PLAIT_OK ? forming_create_subset(parent, id, ranks, size, rank, options, out)
+                              : status;
 }
 
 /* ---- Splitting ---- */
@@ -64,10 +94,9 @@ static plait_status create_child(forming *f)
         rank++;
 
     const uint64_t origin[] = {CALL_SPLIT, f->operation.call, color};
-    f->options.name = f->name;
     const plait_status status =
         forming_create_subset(parent, derive_id(parent->id, origin, sizeof(origin)), ranks, size,
-                              rank, &f->options, &f->child);
+                              rank, options_of(&f->options), &f->child);
     free(ranks);
     return status;
 }
@@ -122,6 +151,9 @@ static plait_status advance(operation *op, waiter *w, progress *made)
     forming *f = (forming *)op;
     plait_comm *comm = op->comm;
     plait_status status = poll_phase(f, w, made);
+    if (status == PLAIT_OK && *made != DONE && f->parent != NULL &&
+        (f->meets || f->parent->aborted))
+        return health_report(f->parent);
     if (status != PLAIT_OK || *made != DONE)
         return status;
 
@@ -141,6 +173,7 @@ static plait_status advance(operation *op, waiter *w, progress *made)
     } else if (f->contribution[0] != PLAIT_NO_COLOR && (status = create_child(f)) == PLAIT_OK) {
         *made = MOVED;
         f->phase = OPENING_BOARD;
+        comm_hold(f->parent = comm);
         operation_move(op, f->child);
     }
     return status;
@@ -152,6 +185,8 @@ static void end(operation *op, plait_status outcome)
     if (outcome != PLAIT_OK && op->started)
         exchange_cancel(op->comm);
     join_free(f->joining);
+    if (f->parent != NULL)
+        comm_release(f->parent, 1);
     if (f->child != NULL && outcome == PLAIT_OK)
         *f->split_out = f->child;
     else if (f->child != NULL)
@@ -165,3 +200,36 @@ static call_text describe(const operation *op)
 }
 
 const operation_type forming_type = {sizeof(forming), true, start, advance, end, describe};
+
+plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *id,
+                         plait_comm *parent)
+{
+    forming f = {.operation = {.type = &forming_type, .entry = entry, .comm = comm},
+                 .phase = id != NULL ? MEETING : OPENING_BOARD,
+                 .parent = parent,
+                 .meets = id != NULL};
+    if (id != NULL)
+        f.id = *id;
+    if (parent != NULL)
+        comm_hold(parent);
+    return operation_submit(&f.operation);
+}
+
+plait_status forming_confirm(const char *entry, plait_comm *comm)
+{
+    comm->stage = COMM_FORMING;
+    comm->calls_issued = comm->calls_entered = comm->calls_done = 0;
+    if (comm->board.head != NULL)
+        comm->board.head->seats[comm->rank].calls_done = 0;
+    forming f = {.operation = {.type = &forming_type, .entry = entry, .comm = comm},
+                 .phase = CONFIRMING};
+    return operation_submit(&f.operation);
+}
+
+void forming_abandon(plait_comm *comm)
+{
+    control_lock();
+    comm->moved_on = true;
+    control_unlock();
+    comm_release_quietly(comm, HANDLE_USE);
+}

@@ -2,6 +2,7 @@
 #ifndef COLLECTIVE_FORMING_H
 #define COLLECTIVE_FORMING_H
 
+#include "collective/errand.h"
 #include "collective/operation.h"
 #include "comm/meeting.h"
 
@@ -20,11 +21,15 @@ typedef struct forming {
     joining *joining;
     int contribution[2];
 
+    /* Held, or NULL. Its abort ends the forming; if the group meets afresh, any trouble in it does.
+     */
+    plait_comm *parent;
+    bool meets;
+
     /* A split makes its communicator late, and hands it over only if it forms. */
     plait_comm **split_out;
     plait_comm *child;
-    plait_comm_options options;
-    char name[PLAIT_MAX_NAME + 1];
+    kept_options options;
 } forming;
 
 extern const operation_type forming_type;
@@ -38,5 +43,31 @@ plait_status forming_create(int rank, int size, const credential *job,
 plait_status forming_create_subset(const plait_comm *parent, uint64_t id, const int *ranks,
                                    int size, int rank, const plait_comm_options *options,
                                    plait_comm **out);
+
+/* Likewise, for a list that only the members know of. */
+plait_status forming_create_listed(const plait_comm *parent, const int *ranks, int size, int rank,
+                                   const plait_comm_options *options, plait_comm **out);
+
+/* Submits the operation that forms `comm`: at the meeting of `id`, or with NULL from its members.
+ */
+plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *id,
+                         plait_comm *parent);
+
+/* Repeats the last barrier of a group that has just formed, still as its call 0. */
+plait_status forming_confirm(const char *entry, plait_comm *comm);
+
+/* Frees one that others may take to have formed, keeping the error text. They must not count this
+ * rank as having simply left. */
+void forming_abandon(plait_comm *comm);
+
+/* ---- Checks of arguments ---- */
+
+/* Also clears `*out`. */
+plait_status forming_check_output(const plait_comm_options *options, plait_comm **out);
+plait_status forming_check_place(int rank, int size);
+
+/* Of a list of distinct ranks. `*own` gets the caller's place in it, or -1. */
+plait_status forming_check_ranks(const plait_comm *comm, const char *name, const int *ranks,
+                                 int count, int *own);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/text.h"
+#include "comm/ballot.h"
 #include "comm/health.h"
 #include "comm/recorder.h"
 #include "kernel/kernel.h"
@@ -98,8 +99,10 @@ plait_status comm_create(int rank, int size, const credential *job,
     comm->generation = process_generation;
     comm->uses = HANDLE_USE;
     comm->rank = rank;
-    comm->size = size;
+    comm->size = comm->original_size = size;
     comm->members = (member *)(comm + 1);
+    for (int r = 0; r < size; r++)
+        comm->members[r].original_rank = r;
     comm->credential = *job;
     apply_options(comm, options, parent);
 
@@ -134,7 +137,7 @@ static void take_seats(plait_comm *comm, uint64_t id)
     list_append(&seated_comms, &comm->node);
     for (int r = 0; r < comm->size; r++) {
         peer_attach(comm->members[r].peer);
-        if (comm->members[r].peer->gone_since != 0)
+        if (comm->members[r].peer->gone_since != 0 || comm->members[r].peer->silent_since != 0)
             comm->troubled = true;
     }
     health_catch_up(comm);
@@ -153,6 +156,17 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
     return PLAIT_OK;
 }
 
+void comm_renew_member(plait_comm *comm, int rank)
+{
+    member *m = &comm->members[rank];
+    peer *lost = m->peer;
+    if (lost->gone_since == 0 || lost->is_dead ||
+        peer_hold(&lost->card, &comm->credential, &m->peer) != PLAIT_OK)
+        return;
+    m->was_lost = true;
+    peer_release(lost);
+}
+
 plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *parent,
                               const int *ranks)
 {
@@ -167,6 +181,7 @@ plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *p
         comm->members[r].host = renumbered[old->host] - 1;
         comm->members[r].peer = old->peer;
         old->peer->holders++;
+        comm_renew_member(comm, r);
     }
     take_seats(comm, id);
     control_unlock();
@@ -212,9 +227,13 @@ bool comm_is_connected(const plait_comm *comm, int rank)
 
 void comm_tell_connected(const plait_comm *comm, notice_type type, const void *body, size_t bytes)
 {
-    for (int r = 0; r < comm->size; r++)
-        if (comm_is_connected(comm, r))
-            peer_notify(comm->members[r].peer, type, body, bytes, -1);
+    const peer *told = NULL; /* ranks of one process are usually neighbours */
+    for (int r = 0; r < comm->size; r++) {
+        if (!comm_is_connected(comm, r) || comm->members[r].peer == told)
+            continue;
+        told = comm->members[r].peer;
+        peer_notify(comm->members[r].peer, type, body, bytes, -1);
+    }
 }
 
 static void comm_free(plait_comm *comm)
@@ -228,6 +247,7 @@ static void comm_free(plait_comm *comm)
         links_retire(comm->id, comm->rank);
     list_remove(&comm->node);
     recorder_comm_freed(comm);
+    ballots_free(comm);
     board_close(comm);
     for (int r = 0; r < comm->size; r++)
         peer_release(comm->members[r].peer);
@@ -243,6 +263,14 @@ void comm_release(plait_comm *comm, uint32_t uses)
         comm_free(comm);
     else
         bell_ring(self.bell); /* another thread's call may be waiting for its turn */
+}
+
+void comm_release_quietly(plait_comm *comm, uint32_t uses)
+{
+    failure text = {0};
+    failure_keep(&text, PLAIT_ERR_USAGE);
+    comm_release(comm, uses);
+    failure_raise(&text);
 }
 
 plait_status plait_comm_destroy(plait_comm *comm)

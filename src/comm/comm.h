@@ -12,11 +12,14 @@ typedef enum whereabouts { SILENT, UNAWARE, PRESENT } whereabouts;
 typedef struct member {
     peer *peer;
     int host;
+    int original_rank;         /* before the shrinks that led here */
+    bool was_lost;             /* and `peer` is a new attempt to reach it */
+    bool told_gone, told_dead; /* what we have passed on about it */
     atomic_bool looked_for;
 
     /* From its farewell; `has_left` is stored last. */
     atomic_bool has_left;
-    bool aborted;
+    bool aborted, moved_on;
     uint64_t calls_done, link_bytes;
 
     /* From its answer to an inquiry, under the control lock. */
@@ -39,6 +42,7 @@ struct plait_comm {
     uint64_t id;
     uint32_t epoch;
     int rank, size, hosts;
+    int original_size;
     member *members;
     credential credential;
     board board; /* if all members, and more than one, are on one host */
@@ -56,10 +60,17 @@ struct plait_comm {
     atomic_bool troubled;
     atomic_bool failed; /* stored after the next three */
     failure error;
-    uint64_t failed_call;
+    _Atomic uint64_t failed_call;
     instant failed_at;
     instant inquiry_ends;
-    bool has_left;
+    atomic_bool aborted, has_left;
+
+    /* See ballot.h. */
+    list ballots;
+    uint64_t last_ballot_closed;
+    bool moved_on;       /* this rank is, or may be, in a group that succeeds this one */
+    atomic_bool dropped; /* the others are, without it */
+    bool is_shrunk;
 
     struct comm_record *record;  /* the flight recorder's */
     struct workspace *workspace; /* the collective layer's */
@@ -86,6 +97,10 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards);
 /* Likewise, with rank i being `ranks[i]` of `parent`; this also settles the hosts. */
 plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *parent,
                               const int *ranks);
+
+/* Tries a member afresh if it is gone but not known dead. Needs the control lock, and a
+ * communicator with no operation that could run. */
+void comm_renew_member(plait_comm *comm, int rank);
 
 bool comm_is_all_local(const plait_comm *comm);
 
@@ -128,6 +143,9 @@ static inline void comm_hold(plait_comm *comm)
 
 /* Gives back one use or HANDLE_USE. With the last, the rank leaves and is freed. */
 void comm_release(plait_comm *comm, uint32_t uses);
+
+/* Likewise, keeping this thread's error text. */
+void comm_release_quietly(plait_comm *comm, uint32_t uses);
 
 /* Whether a notice to `rank` needs no new connection. Needs the control lock, as does the next. */
 bool comm_is_connected(const plait_comm *comm, int rank);

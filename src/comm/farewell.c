@@ -1,6 +1,7 @@
 /* Leaving a group without taking along what the others still need. */
 #include "comm/health.h"
 
+#include "comm/ballot.h"
 #include "transport/link.h"
 
 /* Only a peer that is stopped, with its socket full, ever takes this long. */
@@ -11,7 +12,8 @@ typedef struct farewell {
     uint64_t comm;
     uint64_t calls_done;
     uint64_t link_bytes; /* all that the rank sent lies within this much of the link */
-    uint32_t rank, aborted;
+    uint32_t rank;
+    uint16_t aborted, moved_on;
 } farewell;
 
 static void apply_farewell(plait_comm *comm, const farewell *words)
@@ -23,6 +25,7 @@ static void apply_farewell(plait_comm *comm, const farewell *words)
     m->calls_done = words->calls_done;
     m->link_bytes = words->link_bytes;
     m->aborted = words->aborted;
+    m->moved_on = words->moved_on;
     m->has_left = comm->troubled = true;
     /* An abort concerns also the members that have no connection to the rank. */
     if (words->aborted && comm->hosts != 1) {
@@ -30,6 +33,7 @@ static void apply_farewell(plait_comm *comm, const farewell *words)
         relayed.link_bytes = 0;
         comm_tell_connected(comm, NOTICE_LEFT, &relayed, sizeof(relayed));
     }
+    ballots_update(comm);
 }
 
 /* From ranks that gave up while their group formed, for one that has yet to take its seat. */
@@ -66,17 +70,26 @@ static void search_received(peer *from, const void *body, int fd)
     if (comm != NULL && !comm->has_left)
         return;
     words.calls_done = NOT_A_CALL;
+    words.moved_on = comm != NULL ? comm->moved_on : ballots_may_have_moved_on(words.comm);
     words.link_bytes = link_bytes_written(from->link);
     peer_notify(from, NOTICE_LEFT, &words, sizeof(words), -1);
 }
 
+void health_look_for_locked(plait_comm *comm, int rank)
+{
+    /* Unless the group has formed here, a rank that does not know it may only be slow. */
+    if (comm->hosts > 1 && comm->calls_done > 0 &&
+        !atomic_exchange(&comm->members[rank].looked_for, true))
+        peer_notify(comm->members[rank].peer, NOTICE_SEARCH,
+                    &(farewell){.comm = comm->id, .rank = rank}, sizeof(farewell), -1);
+}
+
 void health_look_for(plait_comm *comm, int rank)
 {
-    if (comm->hosts == 1 || atomic_exchange(&comm->members[rank].looked_for, true))
+    if (comm->hosts == 1 || comm->members[rank].looked_for)
         return;
     control_lock();
-    peer_notify(comm->members[rank].peer, NOTICE_SEARCH,
-                &(farewell){.comm = comm->id, .rank = rank}, sizeof(farewell), -1);
+    health_look_for_locked(comm, rank);
     control_unlock();
 }
 
@@ -86,8 +99,8 @@ void health_leave_locked(plait_comm *comm)
         if (!comm_is_connected(comm, r))
             continue;
         peer *p = comm->members[r].peer;
-        const farewell words = {comm->id, comm->calls_done, link_bytes_written(p->link), comm->rank,
-                                comm->error.status == PLAIT_ERR_ABORTED};
+        const farewell words = {comm->id,   comm->calls_done, link_bytes_written(p->link),
+                                comm->rank, comm->aborted,    comm->moved_on};
         peer_notify(p, NOTICE_LEFT, &words, sizeof(words), -1);
     }
     comm->has_left |= comm->node.owner != NULL;
@@ -125,6 +138,23 @@ void health_linger(const plait_comm *comm)
         linger(comm, LINGER_AT_DESTROY);
 }
 
+/* For those that met this process only after it had left a group of theirs. */
+static void say_exiting(peer *p)
+{
+    const uint64_t link_bytes = link_bytes_written(p->link);
+    peer_notify(p, NOTICE_EXITING, &link_bytes, sizeof(link_bytes), -1);
+}
+
+static void exit_received(peer *from, const void *body, int fd)
+{
+    (void)fd;
+    list_each (plait_comm, comm, &seated_comms)
+        for (int r = 0; r < comm->size && comm->hosts > 1 && comm->calls_done > 0; r++)
+            if (comm->members[r].peer == from)
+                apply_farewell(comm, &(farewell){comm->id, NOT_A_CALL, *(const uint64_t *)body, r,
+                                                 .moved_on = true});
+}
+
 /* A program may exit without destroying its communicators; that is leaving, not dying. */
 __attribute__((destructor)) static void at_exit(void)
 {
@@ -135,6 +165,7 @@ __attribute__((destructor)) static void at_exit(void)
         health_leave_locked(comm);
         all_well &= !comm->failed;
     }
+    peers_visit_connected(say_exiting);
     control_unlock();
     linger(NULL, all_well ? LINGER_AT_EXIT : 0);
 }
@@ -142,5 +173,6 @@ __attribute__((destructor)) static void at_exit(void)
 __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_SEARCH, sizeof(farewell), search_received);
+    peer_handle(NOTICE_EXITING, sizeof(uint64_t), exit_received);
     peer_handle(NOTICE_LEFT, sizeof(farewell), farewell_received);
 }

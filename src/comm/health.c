@@ -1,6 +1,7 @@
 #include "comm/health.h"
 
 #include "base/log.h"
+#include "comm/ballot.h"
 #include "comm/recorder.h"
 #include "transport/link.h"
 
@@ -26,8 +27,19 @@ rank_label label_rank(const plait_comm *comm, int rank)
     return label;
 }
 
+static plait_status fail_dropped(const plait_comm *comm)
+{
+    return fail(
+        PLAIT_ERR_DROPPED,
+        "rank %d has been dropped: it was out of touch, and the others have gone on without "
+        "it; destroy the communicator, and come back with plait_comm_join",
+        comm->rank);
+}
+
 plait_status health_error(const plait_comm *comm)
 {
+    if (comm->dropped)
+        return fail_dropped(comm);
     return comm->failed ? failure_raise(&comm->error) : PLAIT_OK;
 }
 
@@ -88,7 +100,8 @@ void health_catch_up(plait_comm *comm)
 plait_status health_fail(plait_comm *comm, plait_status status)
 {
     failure_notice notice = {comm->id, comm->calls_done, status, ""};
-    if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_MISMATCH) {
+    if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_MISMATCH ||
+        status == PLAIT_ERR_REVOKED) {
         snprintf(notice.text, sizeof(notice.text), "%.1000s", plait_last_error());
     } else {
         notice.status = PLAIT_ERR_PEER;
@@ -98,41 +111,80 @@ plait_status health_fail(plait_comm *comm, plait_status status)
     control_lock();
     if (stick(comm, status, 0))
         spread(comm, &notice);
+    comm->failed_call = 0; /* whoever fails here has no more use for grace */
     control_unlock();
     return health_error(comm);
 }
 
-static void peer_lost(peer *p)
+void health_drop(plait_comm *comm)
 {
+    stick(comm, fail_dropped(comm), 0);
+    comm->failed_call = 0;
+    comm->dropped = comm->moved_on = true;
+    bell_ring(self.bell);
+}
+
+/* Across hosts most members have no connection to the one that was lost. */
+typedef struct vanishing {
+    uint64_t endpoint, is_dead;
+} vanishing;
+
+static void tell_vanishing(const plait_comm *comm, const peer *p)
+{
+    if (comm->hosts != 1)
+        comm_tell_connected(comm, NOTICE_VANISHED, &(vanishing){p->card.id, p->is_dead},
+                            sizeof(vanishing));
+}
+
+void health_tell_deaths(const plait_comm *comm)
+{
+    for (int r = 0; r < comm->size; r++)
+        if (comm->members[r].peer->is_dead && !comm->members[r].has_left)
+            tell_vanishing(comm, comm->members[r].peer);
+}
+
+static void member_changed(peer *p)
+{
+    /* One that never reached it cannot know whether it said farewell to the others. */
+    const bool is_lost = p->gone_since != 0 && (p->introduced || p->gone_by_report);
     list_each (plait_comm, comm, &seated_comms) {
-        bool vanished = false;
-        for (int r = 0; r < comm->size; r++)
-            vanished |= comm->members[r].peer == p && !comm->members[r].has_left;
-        if (!vanished)
-            continue;
-        comm->troubled = true;
-        /* Across hosts most members have no connection to it. One that never reached it cannot
-         * know whether it said farewell to the others. */
-        if (comm->hosts != 1 && (p->introduced || p->gone_by_report))
-            comm_tell_connected(comm, NOTICE_VANISHED, &p->card.id, sizeof(p->card.id));
+        bool is_member = false, is_news = false;
+        for (member *m = comm->members; m < comm->members + comm->size; m++) {
+            if (m->peer != p || m->has_left)
+                continue;
+            is_member = comm->troubled = true;
+            is_news |= is_lost && (!m->told_gone || (p->is_dead && !m->told_dead));
+            m->told_gone |= is_lost;
+            m->told_dead |= is_lost && p->is_dead;
+        }
+        if (is_news)
+            tell_vanishing(comm, p);
+        if (is_member)
+            ballots_update(comm);
     }
 }
 
 static void vanishing_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;
-    peer *lost = peer_find(*(const uint64_t *)body);
-    if (lost == NULL || lost->introduced || peer_is_self(lost))
-        return; /* our own connection will tell, after its last words */
-    lost->gone_by_report = true;
-    peer_drop(lost, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
+    const vanishing *news = body;
+    peer *lost = peer_find(news->endpoint);
+    if (news->endpoint == self.card.id)
+        return;
+    /* If we have a connection to it, that will tell, after its last words. */
+    if (lost != NULL && !lost->introduced) {
+        lost->gone_by_report = true;
+        peer_drop(lost, fail(PLAIT_ERR_PEER, news->is_dead ? "died" : DIED_FAR_AWAY));
+    }
+    if (news->is_dead)
+        peer_report_dead(news->endpoint);
 }
 
 __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
-    peer_handle(NOTICE_VANISHED, sizeof(uint64_t), vanishing_received);
-    peer_handle_change(peer_lost);
+    peer_handle(NOTICE_VANISHED, sizeof(vanishing), vanishing_received);
+    peer_handle_change(member_changed);
 }
 
 /* ---- Can an operation still finish? ---- */
@@ -143,24 +195,49 @@ static bool has_vanished(const member *m)
     return m->peer->gone_since != 0 && !m->has_left;
 }
 
+static bool is_silent(const member *m)
+{
+    return m->peer->silent_since != 0 && m->peer->gone_since == 0 && !m->has_left;
+}
+
+/* Only a board can show it. */
+static bool has_finished(const plait_comm *comm, int rank, uint64_t call)
+{
+    return comm->board.head != NULL && comm->board.head->seats[rank].calls_done > call;
+}
+
 /* The first member to vanish without finishing `call`, or -1. Later ones may be its victims. */
 static int first_to_vanish(const plait_comm *comm, uint64_t call)
 {
     int first = -1;
     for (int r = 0; r < comm->size; r++) {
         const member *m = &comm->members[r];
-        if (has_vanished(m) &&
-            (comm->board.head == NULL || comm->board.head->seats[r].calls_done <= call) &&
+        if (has_vanished(m) && !has_finished(comm, r, call) &&
             (first < 0 || m->peer->gone_since < comm->members[first].peer->gone_since))
             first = r;
     }
     return first;
 }
 
+/* A member that has gone quiet without finishing `call`, or -1. */
+static int first_silent(const plait_comm *comm, uint64_t call)
+{
+    for (int r = 0; r < comm->size; r++)
+        if (is_silent(&comm->members[r]) && !has_finished(comm, r, call))
+            return r;
+    return -1;
+}
+
 static plait_status blame(const plait_comm *comm, int rank)
 {
     const member *m = &comm->members[rank];
     const rank_label who = label_rank(comm, rank);
+    if (!m->has_left && m->peer->gone_since == 0)
+        return fail(
+            PLAIT_ERR_PEER,
+            "%s has stopped answering heartbeats, so it is frozen or cut off; if it was only "
+            "paused, raise PLAIT_SILENCE_MS",
+            who.text);
     if (!m->has_left)
         return fail(m->peer->gone_status, "%s %s", who.text, peer_gone_reason(m->peer));
     if (m->calls_done == NOT_A_CALL)
@@ -193,7 +270,8 @@ plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w)
     for (int r = 0; r < comm->size; r++)
         if (comm->members[r].has_left && comm->members[r].calls_done <= call)
             return blame(comm, dead >= 0 ? dead : r);
-    return PLAIT_OK;
+    const int silent = first_silent(comm, call);
+    return silent >= 0 ? blame(comm, silent) : PLAIT_OK;
 }
 
 static bool has_said_all(const member *m)
@@ -206,14 +284,16 @@ plait_status health_check_partner(const plait_comm *comm, int rank, bool blockin
     if (comm->failed)
         return health_error(comm);
     if (rank != PLAIT_ANY_SOURCE) /* a death shows as the end of the link */
-        return has_said_all(&comm->members[rank]) ? blame(comm, rank) : PLAIT_OK;
+        return has_said_all(&comm->members[rank]) || is_silent(&comm->members[rank])
+                   ? blame(comm, rank)
+                   : PLAIT_OK;
     if (w->phase != WAIT_DOZING)
         return PLAIT_OK;
 
     /* Nothing has come for a while, and the rank that was to send may be one that is no more. */
-    const int dead = first_to_vanish(comm, NOT_A_CALL);
-    if (dead >= 0)
-        return blame(comm, dead);
+    const int dead = first_to_vanish(comm, NOT_A_CALL), silent = first_silent(comm, NOT_A_CALL);
+    if (dead >= 0 || silent >= 0)
+        return blame(comm, dead >= 0 ? dead : silent);
     int left = 0;
     for (int r = 0; r < comm->size; r++) {
         if (!has_said_all(&comm->members[r]))
@@ -249,13 +329,16 @@ plait_status plait_comm_abort(plait_comm *comm)
     if (status != PLAIT_OK)
         return api_result(__func__, status);
     control_lock();
+    comm->aborted = true;
     stick(comm, fail(PLAIT_ERR_ABORTED, "the communicator was aborted; destroy it"), 0);
+    comm->failed_call = 0;
     health_leave_locked(comm); /* in one hold: the thread that this wakes may destroy it */
+    bell_ring(self.bell);
     control_unlock();
     return PLAIT_OK;
 }
 
-plait_status health_report(const plait_comm *comm)
+plait_status health_report(plait_comm *comm)
 {
     if (!comm->troubled)
         return PLAIT_OK;
@@ -267,7 +350,20 @@ plait_status health_report(const plait_comm *comm)
     for (int r = 0; r < comm->size && culprit < 0; r++)
         if (comm->members[r].has_left && comm->members[r].aborted)
             culprit = r;
-    return culprit >= 0 ? blame(comm, culprit) : PLAIT_OK;
+    if (culprit >= 0)
+        return blame(comm, culprit);
+    /* Silence can end, but an error that has been reported must stay. */
+    culprit = first_silent(comm, NOT_A_CALL);
+    return culprit >= 0 ? health_fail(comm, blame(comm, culprit)) : PLAIT_OK;
+}
+
+void health_revoke(plait_comm *comm)
+{
+    plait_status status = health_report(comm);
+    if (status == PLAIT_OK)
+        status = fail(PLAIT_ERR_REVOKED, "%s revoked the communicator; shrink it, or destroy it",
+                      label_rank(comm, comm->rank).text);
+    health_fail(comm, status);
 }
 
 plait_status plait_comm_async_error(plait_comm *comm)

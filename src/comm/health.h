@@ -22,11 +22,14 @@ rank_label label_rank(const plait_comm *comm, int rank);
  * stuck. */
 plait_status health_fail(plait_comm *comm, plait_status status);
 
+/* Fails the communicator on every rank: for the loss that troubles it, or else as revoked. */
+void health_revoke(plait_comm *comm);
+
 /* The sticky error, or PLAIT_OK. */
 plait_status health_error(const plait_comm *comm);
 
 /* That, or else a death or an abort that no operation has run into yet. */
-plait_status health_report(const plait_comm *comm);
+plait_status health_report(plait_comm *comm);
 
 /* Whether collective number `call` can still finish. */
 plait_status health_check_call(const plait_comm *comm, uint64_t call, waiter *w);
@@ -60,6 +63,13 @@ void health_linger(const plait_comm *comm);
 /* ---- With the control lock. ---- */
 
 void health_leave_locked(plait_comm *comm);
+void health_look_for_locked(plait_comm *comm, int rank);
+
+/* The others have gone on without this rank. */
+void health_drop(plait_comm *comm);
+
+/* Tells every connected member of the deaths that we have proof of. */
+void health_tell_deaths(const plait_comm *comm);
 
 /* Gives a communicator that has just been seated the news that came before it. */
 void health_catch_up(plait_comm *comm);

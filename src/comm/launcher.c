@@ -136,26 +136,33 @@ static plait_status find_root(const launcher *l, const char *identity, char *roo
                                "is; set PLAIT_ROOT to that host and a free port, as host:port");
 }
 
-plait_status launcher_read(meeting_id *id, int *rank, int *size)
+plait_status launcher_read_place(int *rank, int *size)
 {
     const launcher *l = detect();
     *rank = 0;
     *size = 1;
-    plait_status status = l != NULL ? read_number(l->size, 1, PLAIT_MAX_RANKS, size) : PLAIT_OK;
-    if (status == PLAIT_OK && l != NULL)
-        status = read_number(l->rank, 0, *size - 1, rank);
-    if (status != PLAIT_OK)
-        return status;
-    if (l == NULL || *size == 1)
-        return id_create(id);
-    if (*option_text(OPTION_ROOT) != '\0')
-        return id_for_address(option_text(OPTION_ROOT), id);
+    const plait_status status =
+        l != NULL ? read_number(l->size, 1, PLAIT_MAX_RANKS, size) : PLAIT_OK;
+    return status == PLAIT_OK && l != NULL ? read_number(l->rank, 0, *size - 1, rank) : status;
+}
 
-    char identity[1024], root[300];
+plait_status launcher_read_id(int size, meeting_id *id)
+{
+    const launcher *l = detect();
+    if (l == NULL || size == 1)
+        return id_create(id);
+
+    /* torchrun's count of restarts, the third name, may differ from host to host. */
+    char job[1024], identity[1024], root[300];
+    snprintf(job, sizeof(job), "%s%s%s", option_text(OPTION_JOB_ID),
+             l != launchers ? variable(l->identity[0]) : "", variable(l->identity[1]));
+    if (*option_text(OPTION_ROOT) != '\0')
+        return id_for_address(option_text(OPTION_ROOT), job, id);
+
     identify_job(l, identity, sizeof(identity));
     if (strcmp(variable(l->local_size), variable(l->size)) == 0 ||
         strcmp(variable(l->nodes), "1") == 0)
         return id_for_local_job(identity, id);
-    status = find_root(l, identity, root, sizeof(root));
-    return status == PLAIT_OK ? id_for_address(root, id) : status;
+    const plait_status status = find_root(l, identity, root, sizeof(root));
+    return status == PLAIT_OK ? id_for_address(root, job, id) : status;
 }

@@ -4,7 +4,10 @@
 
 #include "comm/unique_id.h"
 
-/* With no launcher the job is this process alone. Needs comm_prepare_process. */
-plait_status launcher_read(meeting_id *id, int *rank, int *size);
+/* With no launcher the job is this process alone. */
+plait_status launcher_read_place(int *rank, int *size);
+
+/* Where the job meets. Needs comm_prepare_process. */
+plait_status launcher_read_id(int size, meeting_id *id);
 
 #endif

@@ -5,6 +5,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
+
+enum { SPARE_DESCRIPTORS = 16 };
 
 typedef struct meeting {
     list_node node;
@@ -66,7 +69,8 @@ static void deadline_passed(timer *t)
             text_append(missing, sizeof(missing), "%srank %u", count > 1 ? ", " : "", r);
     deny_all(m, fail(PLAIT_ERR_TIMEOUT,
                      "%u of %u ranks did not join in time: %s%s; check that they started, with the "
-                     "same address and secret, or raise PLAIT_TIMEOUT_MS",
+                     "same address and secret, and that ulimit -n leaves room for all, or raise "
+                     "PLAIT_TIMEOUT_MS",
                      count, m->size, missing, count > 16 ? " and more" : ""));
     end(m);
 }
@@ -81,6 +85,13 @@ static plait_status admit(meeting *m, conn *c, const join_request *request)
     if (m->size == 0) {
         m->size = request->size;
         m->first_rank = request->rank;
+        struct rlimit descriptors;
+        if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+            m->size + SPARE_DESCRIPTORS > descriptors.rlim_cur)
+            return fail(PLAIT_ERR_SYSTEM,
+                        "pid %d on %s needs a descriptor for each of the %u ranks while they meet; "
+                        "raise its limit (ulimit -n)",
+                        self.card.pid, self.card.host, m->size);
         if ((m->roster = allocate(roster_bytes(m))) == NULL ||
             (m->guests = allocate(m->size * sizeof(conn *))) == NULL)
             return PLAIT_ERR_NOMEM;
@@ -206,6 +217,21 @@ plait_status meeting_host(const meeting_id *id)
     if (id->venue != AT_MAKER && (status = listen_as_root(&m->root, id)) != PLAIT_OK)
         end(m);
     return status;
+}
+
+void meeting_call_off(const plait_unique_id *id)
+{
+    meeting_id fields;
+    memcpy(&fields, id, sizeof(fields));
+    control_lock();
+    meeting *m = find(&fields.credential);
+    if (m != NULL) {
+        if (m->denial.status == PLAIT_OK)
+            m->denial = (failure){PLAIT_ERR_PEER, "the member that made the invitation gave up"};
+        deny_all(m, PLAIT_OK);
+        end(m);
+    }
+    control_unlock();
 }
 
 static void forget_in_child(void)

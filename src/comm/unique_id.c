@@ -51,7 +51,7 @@ plait_status id_create(meeting_id *out)
 }
 
 /* The host is no part of the job's id, since each machine may know it by another name. */
-plait_status id_for_address(const char *text, meeting_id *out)
+plait_status id_for_address(const char *text, const char *job, meeting_id *out)
 {
     *out = (meeting_id){0};
     bool named;
@@ -59,7 +59,6 @@ plait_status id_for_address(const char *text, meeting_id *out)
     if (status != PLAIT_OK)
         return status;
     out->venue = named ? AT_ROOT_ANYWHERE : AT_ROOT;
-    const char *job = option_text(OPTION_JOB_ID);
     return credential_from_user(derive_id(out->addresses[0].port, job, strlen(job)),
                                 &out->credential);
 }
@@ -86,7 +85,8 @@ plait_status plait_unique_id_from_address(const char *root, plait_unique_id *out
     plait_status status = root == NULL  ? fail_null("root")
                           : out == NULL ? fail_null("out")
                                         : comm_prepare_process();
-    if (status == PLAIT_OK && (status = id_for_address(root, &id)) == PLAIT_OK)
+    if (status == PLAIT_OK &&
+        (status = id_for_address(root, option_text(OPTION_JOB_ID), &id)) == PLAIT_OK)
         seal(id, out);
     return api_result(__func__, status);
 }

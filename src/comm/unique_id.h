@@ -28,7 +28,7 @@ plait_status id_open(const plait_unique_id *sealed, meeting_id *out);
 
 /* These need comm_prepare_process. The first starts hosting the meeting. */
 plait_status id_create(meeting_id *out);
-plait_status id_for_address(const char *text, meeting_id *out);
+plait_status id_for_address(const char *text, const char *job, meeting_id *out);
 plait_status id_for_local_job(const char *identity, meeting_id *out);
 
 #endif

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define MARK "plait-key-1:" /* the format's version; part of the secret like the rest */
-#define BLANKS " \t\r\n"
 
 enum { RANDOM_BYTES = 32, MIN_SECRET_BYTES = 16 };
 
@@ -40,18 +39,6 @@ static bool create(const char *folder, const char *path)
     return made;
 }
 
-/* An editor may add a byte-order mark and line ends to a copy; they are no part of the secret. */
-static void trim(char *text)
-{
-    const char *start = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-    start += strspn(start, BLANKS);
-    size_t length = strlen(start);
-    while (length > 0 && strchr(BLANKS, start[length - 1]) != NULL)
-        length--;
-    memmove(text, start, length);
-    text[length] = '\0';
-}
-
 static plait_status load(char secret[KEYFILE_BYTES])
 {
     const char *home = getenv("HOME");
@@ -71,7 +58,7 @@ static plait_status load(char secret[KEYFILE_BYTES])
         return fail_errno("cannot read the key file %s", path);
 
     const bool whole = strlen(secret) == (size_t)file.st_size;
-    trim(secret);
+    text_trim(secret);
     if (!whole || strlen(secret) < MIN_SECRET_BYTES)
         return fail(PLAIT_ERR_AUTH,
                     "%s must hold %d to %d bytes of UTF-8 text: delete it to get a new key", path,

@@ -27,6 +27,13 @@ void peer_changed(peer *p)
     bell_ring(self.bell);
 }
 
+void peers_visit_connected(void (*visit)(peer *))
+{
+    list_each (peer, p, &peers)
+        if (p->voice != NULL)
+            visit(p);
+}
+
 peer *peer_find(uint64_t id)
 {
     list_each (peer, p, &peers)

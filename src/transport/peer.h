@@ -22,6 +22,7 @@ typedef enum notice_type {
     NOTICE_BOARD, /* comm/board.c */
     NOTICE_LEFT,  /* comm/farewell.c */
     NOTICE_SEARCH,
+    NOTICE_EXITING,
     NOTICE_FAILED, /* comm/health.c */
     NOTICE_VANISHED,
     NOTICE_WHERE, /* comm/inquiry.c */
@@ -123,6 +124,8 @@ void peer_handle_change(void (*handler)(peer *));
 /* Takes another process's word that the kernel has proved this one dead. Every peer with that
  * endpoint id becomes dead on the control thread, once what it sent has been handled. */
 void peer_report_dead(uint64_t id);
+
+void peers_visit_connected(void (*visit)(peer *));
 
 /* The peer with this endpoint id that is not gone, or NULL. */
 peer *peer_find(uint64_t id);

@@ -1,0 +1,36 @@
+/* Taking in newcomers.
+ *
+ * Members and newcomers meet like any new group, at an invitation. Forming can succeed on some
+ * ranks and fail on others, so the members then vote in the old group on whether it succeeded
+ * everywhere. If it did, they enter a last barrier in the new one, which is how the newcomers learn
+ * of it. */
+#ifndef COLLECTIVE_ADMIT_H
+#define COLLECTIVE_ADMIT_H
+
+#include "collective/errand.h"
+
+struct plait_join {
+    unsigned generation;
+    plait_comm *fresh; /* NULL if it could not even be made */
+    failure forming;   /* how that went on this rank */
+
+    /* A member's. */
+    plait_comm *old; /* held */
+    uint64_t ballot;
+
+    /* A newcomer's. */
+    errand wish;
+    instant deadline;
+    pthread_t registrar;
+    bool has_registrar;
+};
+
+/* Commits `e->join`, from either side, and frees it. */
+plait_status join_commit(errand *e);
+plait_status commit_as_newcomer(plait_join *j);
+
+/* plait_comm_join, with errors that name `entry`. */
+plait_status join_as_newcomer(const char *entry, const plait_unique_id *invitation, int rank,
+                              int size, const plait_comm_options *options, plait_comm **out);
+
+#endif
