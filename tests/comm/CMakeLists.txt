@@ -1,2 +1,2 @@
 include(../support/topics.cmake)
-add_topics(forming subgroups launchers lifetime failures resources host_process)
+add_topics(forming subgroups launchers lifetime failures news resources host_process)
