@@ -1,3 +1,4 @@
-add_library(test_support STATIC call.c check.c job.c player.c probe.c random.c reference.c trial.c)
+add_library(test_support STATIC call.c check.c job.c network.c player.c probe.c random.c
+                                reference.c trial.c)
 target_include_directories(test_support PUBLIC ..)
 target_link_libraries(test_support PUBLIC plait PkgConfig::CMOCKA Threads::Threads m)

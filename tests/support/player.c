@@ -95,15 +95,22 @@ plait_comm *duplicate(const player *me)
     return comm;
 }
 
+int count_saying(const player *me, bool opinion)
+{
+    seat *seats = me->stage->seats;
+    seats[me->rank].agrees = opinion;
+    meet(me);
+    int count = 0;
+    for (int r = 0; r < me->size; r++)
+        count += seats[r].agrees;
+    meet(me);
+    seats[me->rank].agrees = false;
+    return count;
+}
+
 bool all_say(const player *me, bool opinion)
 {
-    bool all = true;
-    for (int r = 0; r < me->size; r++) {
-        bool theirs = opinion;
-        share(me, r, &theirs, sizeof(theirs));
-        all &= theirs;
-    }
-    return all;
+    return count_saying(me, opinion) == me->size;
 }
 
 /* Once one rank has given up, so do the others, whose own deadlines may be far off. */

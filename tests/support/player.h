@@ -19,6 +19,9 @@ void meet(const player *me);
 /* All ranks call it, and get the bytes of rank `from`: at most 256. */
 void share(const player *me, int from, void *data, size_t bytes);
 
+/* All ranks that have not ended call it, and learn how many gave true. */
+int count_saying(const player *me, bool opinion);
+
 /* All ranks call it; true if all give true. */
 bool all_say(const player *me, bool opinion);
 

@@ -13,6 +13,7 @@ typedef struct seat {
     atomic_int meetings;
     atomic_bool finished; /* it got through the body, or is ending as the test planned */
     atomic_bool killed;
+    atomic_bool agrees; /* only during count_saying */
     char note[NOTE_BYTES];
 } seat;
 

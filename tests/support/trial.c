@@ -358,6 +358,13 @@ void trial_finish(trial *t)
     trial_free(t);
 }
 
+void trial_finish_failed(trial *t)
+{
+    for (int b = 0; b < t->send.blocks; b++)
+        check_and_blank_block(t, &t->send, b);
+    trial_free(t);
+}
+
 static void wipe_side(side *s)
 {
     if (s->allocation != NULL)

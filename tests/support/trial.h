@@ -71,6 +71,9 @@ void trial_wipe(trial *t);
 void trial_check_wiped(const trial *t);
 void trial_free(trial *t);
 
+/* For a failed call that was out of place: checks that its input is as it was, then frees it. */
+void trial_finish_failed(trial *t);
+
 /* From start to finish, blocking. */
 void check_call(plait_comm *comm, call what);
 
