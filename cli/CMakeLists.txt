@@ -1,6 +1,6 @@
 # Objects of their own, so that the tests can link the same code against faulty collectives.
 add_library(plait_cli_objects OBJECT
-  args.c info.c main.c run.c
+  args.c info.c main.c ranktable.c run.c
   bench/collectives.c bench/command.c bench/measure.c bench/reference.c bench/report.c
   bench/sweep.c
   launch/bind.c launch/descendants.c launch/environment.c launch/join_file.c launch/launch.c

@@ -5,5 +5,6 @@
 int run_command(int argc, char **argv);
 int bench_command(int argc, char **argv);
 int info_command(int argc, char **argv);
+int ranktable_command(int argc, char **argv);
 
 #endif

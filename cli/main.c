@@ -18,6 +18,7 @@ static const struct {
     {"run", run_command, "start a program as the ranks of a job"},
     {"bench", bench_command, "time a collective and check its results"},
     {"info", info_command, "show CPU features, links, devices and options"},
+    {"ranktable", ranktable_command, "check an HCCL rank table and show its ranks"},
 };
 enum { COMMANDS = sizeof(commands) / sizeof(commands[0]) };
 
@@ -35,7 +36,7 @@ static int print_help(void)
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2)
-        usage_error("name a command: run, bench or info");
+        usage_error("name a command, such as run, bench or info");
     const char *word = argv[1];
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         return print_help();
@@ -49,7 +50,7 @@ static int dispatch(int argc, char **argv)
             return commands[i].function(argc - 1, argv + 1);
         }
     }
-    usage_error("'%s' is not a command; start with run, bench or info", word);
+    usage_error("'%s' is not a command; start with one such as run, bench or info", word);
 }
 
 /* Otherwise the next pipe or socket would take a closed stream's number, and get its text. */

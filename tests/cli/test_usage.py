@@ -7,7 +7,7 @@ import pytest
 from harness import PLAIT
 
 
-@pytest.mark.parametrize("command", ["", "run", "bench", "info"])
+@pytest.mark.parametrize("command", ["", "run", "bench", "info", "ranktable"])
 def test_help_fits_the_page(box, command):
     result = box.run(PLAIT, *command.split(), "--help")
     assert (result.returncode, result.stderr) == (0, "")

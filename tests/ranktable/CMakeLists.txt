@@ -1,0 +1,2 @@
+include(../support/topics.cmake)
+add_topics(init)
