@@ -7,6 +7,8 @@
 #include "comm/health.h"
 #include "comm/invitation.h"
 
+#include <unistd.h>
+
 typedef struct intent {
     int32_t size;
     uint8_t has_invitation, has_file, unused[2];
@@ -52,15 +54,19 @@ static plait_status share_outcome(plait_comm *comm, plait_status own)
     return status != PLAIT_OK ? status : failure_raise(&why);
 }
 
-static plait_status publish_invitation(plait_comm *comm, plait_unique_id *id)
+static plait_status publish_invitation(errand *e)
 {
+    plait_comm *comm = e->comm;
+    plait_unique_id *id = &e->invitation;
     plait_status status = comm->rank == 0 ? plait_unique_id_create(id) : PLAIT_OK;
     const plait_status sent = plait_broadcast(comm, id, id, sizeof(*id), PLAIT_U8, 0, NULL);
     const char *path = option_text(OPTION_JOIN_FILE);
     meeting_id opened;
     if (sent == PLAIT_OK && status == PLAIT_OK && *path != '\0' && is_first_on_host(comm) &&
-        id_open(id, &opened) == PLAIT_OK)
+        id_open(id, &opened) == PLAIT_OK) {
         status = invitation_write(path, id);
+        e->wrote_file = status == PLAIT_OK;
+    }
     return sent != PLAIT_OK ? sent : share_outcome(comm, status);
 }
 
@@ -82,7 +88,7 @@ static plait_status agree_on_invitation(errand *e, meeting_id *out)
     plait_unique_id *id = &e->invitation;
     if (status == PLAIT_OK)
         status = holder >= 0 ? plait_broadcast(comm, id, id, sizeof(*id), PLAIT_U8, holder, NULL)
-                             : publish_invitation(comm, id);
+                             : publish_invitation(e);
     return status == PLAIT_OK ? id_open(id, out) : status;
 }
 
@@ -116,6 +122,8 @@ static plait_status admit(errand *e)
         free(j);
     }
     meeting_call_off(&e->invitation);
+    if (e->wrote_file)
+        unlink(option_text(OPTION_JOIN_FILE));
     return status;
 }
 

@@ -23,8 +23,8 @@ static plait_status form(const char *entry, plait_comm **comm, const meeting_id 
     return status;
 }
 
-static plait_status join(const char *entry, const meeting_id *id, int rank, int size,
-                         const plait_comm_options *options, plait_comm **out)
+plait_status forming_join(const char *entry, const meeting_id *id, int rank, int size,
+                          const plait_comm_options *options, plait_comm **out)
 {
     const plait_status status = forming_create(rank, size, &id->credential, options, NULL, out);
     return status == PLAIT_OK ? form(entry, out, id, NULL) : api_result(entry, status);
@@ -59,7 +59,7 @@ plait_status plait_comm_init_rank(const plait_unique_id *id, int rank, int size,
         status = comm_prepare_process();
     if (status == PLAIT_OK)
         status = id_open(id, &opened);
-    return status == PLAIT_OK ? join(__func__, &opened, rank, size, options, out)
+    return status == PLAIT_OK ? forming_join(__func__, &opened, rank, size, options, out)
                               : api_result(__func__, status);
 }
 
@@ -81,7 +81,7 @@ plait_status plait_comm_init_env(const plait_comm_options *options, plait_comm *
     }
     if (status == PLAIT_OK)
         status = launcher_read_id(size, &id);
-    return status == PLAIT_OK ? join(__func__, &id, rank, size, options, out)
+    return status == PLAIT_OK ? forming_join(__func__, &id, rank, size, options, out)
                               : api_result(__func__, status);
 }
 
@@ -101,7 +101,7 @@ plait_status plait_comm_init_all(int size, const plait_comm_options *options, pl
     failure first = {0};
     plait_group_begin();
     for (int r = 0; r < size && first.status == PLAIT_OK; r++)
-        failure_keep(&first, join(__func__, &id, r, size, options, &out[r]));
+        failure_keep(&first, forming_join(__func__, &id, r, size, options, &out[r]));
     for (int r = 0; r < size && first.status != PLAIT_OK; r++)
         plait_comm_abort(out[r]); /* or they would wait for those that are missing */
     failure_keep(&first, plait_group_end(NULL));

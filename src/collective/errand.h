@@ -24,7 +24,7 @@ typedef struct errand {
     kept_options options;
     int rank, size;
     int *ranks; /* freed afterwards */
-    bool has_invitation;
+    bool has_invitation, wrote_file;
     plait_unique_id invitation;
     plait_shrink_report *report;
     plait_join *join, **join_out;

@@ -53,6 +53,10 @@ plait_status forming_create_listed(const plait_comm *parent, const int *ranks, i
 plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *id,
                          plait_comm *parent);
 
+/* Creates and forms a communicator at the meeting of `id`, with errors that name `entry`. */
+plait_status forming_join(const char *entry, const meeting_id *id, int rank, int size,
+                          const plait_comm_options *options, plait_comm **out);
+
 /* Repeats the last barrier of a group that has just formed, still as its call 0. */
 plait_status forming_confirm(const char *entry, plait_comm *comm);
 

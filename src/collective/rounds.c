@@ -211,7 +211,7 @@ static bool leaves_result_in_slot(const rounds *r)
     return r->split && r->lent.result == NOWHERE;
 }
 
-static void fold_piece(const rounds *r, size_t round)
+static void fold_piece(rounds *r, size_t round)
 {
     const exchange *x = r->exchange;
     if (piece_for(r, &r->in, x->rank, round).bytes == 0)
@@ -224,7 +224,12 @@ static void fold_piece(const rounds *r, size_t round)
     fold job = fold_job(x, r->pieces, to != NULL ? to : slot, own.bytes);
     job.mirror = x->kind == CALL_ALL_REDUCE ? slot : NULL;
     job.streaming = r->streaming;
-    kernel_fold(&job);
+    /* Unless input has just come in those lines, the others still hold them. */
+    const bool came_in_slot = r->inputs[nth_rank(r, -1)] == NULL;
+    if (r->split && x->kind == CALL_ALL_REDUCE && (slot == NULL || !came_in_slot))
+        handout_fold(&r->handout, &job, r->pieces);
+    else
+        kernel_fold(&job);
 }
 
 /* Never ahead of our own posts, which may read what this overwrites. */

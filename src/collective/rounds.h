@@ -12,6 +12,7 @@
 #define COLLECTIVE_ROUNDS_H
 
 #include "collective/exchange.h"
+#include "collective/handout.h"
 #include "comm/comm.h"
 #include "transport/arena.h"
 
@@ -27,6 +28,7 @@ typedef struct rounds {
     const void **pieces;            /* by rank: the inputs of one fold */
     uint64_t first;                 /* this exchange's first round, in the seats' count */
     uint64_t free_until;            /* slots are known to be free for the rounds before this */
+    handout handout;
 
     const exchange *exchange;
     uint64_t number;
