@@ -197,6 +197,7 @@ static void calm_down(storm *s, rank_mask core)
 static void await_verdict(storm *s, rank_mask ranks)
 {
     cluster *c = s->c;
+    const rank_mask staying = c->decided; /* the storm may have eaten their verdicts */
     for (int ticks = 0; (ranks & ~c->decided) != 0; ticks++) {
         require(c, ticks < CALM_TICKS);
         for (int rank = 0; rank < c->size; rank++)
@@ -206,7 +207,7 @@ static void await_verdict(storm *s, rank_mask ranks)
                 if (cluster_channel(c, from, to)->held)
                     continue;
                 while (below(s, 8) != 0 && cluster_deliver(c, from, to))
-                    if (has(c->decided, to))
+                    if (has(c->decided & ~staying, to))
                         cluster_leave(c, to);
             }
         }
