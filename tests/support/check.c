@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static _Thread_local int own_rank = -1;
@@ -75,5 +76,13 @@ void *allocate(size_t count, size_t bytes_each)
     void *memory = calloc(count > 0 ? count : 1, bytes_each);
     if (memory == NULL)
         FAIL("no memory for %zu items of %zu bytes", count, bytes_each);
+    return memory;
+}
+
+void *allocate_shared(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        FAIL("no shared memory for %zu bytes", bytes);
     return memory;
 }

@@ -40,4 +40,7 @@ void check_status(const char *file, int line, const char *call, plait_status got
 /* Zeroed; it fails the test rather than return NULL. */
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t bytes_each);
 
+/* Likewise, but shared with the processes forked afterwards; munmap frees it. */
+__attribute__((returns_nonnull)) void *allocate_shared(size_t bytes);
+
 #endif

@@ -226,10 +226,10 @@ bool job_run(const job *plan)
 {
     CHECK(plan->ranks >= 1 && plan->ranks <= MOST_RANKS);
     run r = {.plan = plan, .processes = count_processes(plan)};
-    r.stage = mmap(NULL, sizeof(stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    r.stage = allocate_shared(sizeof(stage));
     const char *temporary = getenv("TMPDIR");
     snprintf(r.home, sizeof(r.home), "%s/plait-test-XXXXXX", temporary ? temporary : "/tmp");
-    CHECK(r.stage != MAP_FAILED && mkdtemp(r.home) != NULL);
+    CHECK(mkdtemp(r.home) != NULL);
 
     fflush(NULL);
     const pid_t watcher = getpid();

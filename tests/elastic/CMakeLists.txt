@@ -1,0 +1,5 @@
+include(../support/topics.cmake)
+add_library(elastic_members STATIC members.c)
+target_link_libraries(elastic_members PUBLIC test_support)
+link_libraries(elastic_members)
+add_topics(revoke shrink silence partitions grow failed_joins one_thread arguments resources)

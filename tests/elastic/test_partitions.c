@@ -1,0 +1,118 @@
+/* A real network that splits, with both sides running, never yields two groups. */
+#include "members.h"
+#include "support/network.h"
+
+#include <string.h>
+
+enum { HOSTS = 5 };
+
+typedef struct split {
+    void (*body)(player *me);
+    int ranks;
+    int host_of[MOST_HOSTS];
+    unsigned losers; /* players; they fill whole hosts */
+} split;
+
+/* Set before each job forks. */
+static const split *current;
+
+static void partition(const player *me, unsigned far_players)
+{
+    unsigned far_hosts = 0;
+    for (int r = 0; r < me->size; r++)
+        if (far_players & ONLY(r))
+            far_hosts |= ONLY(current->host_of[r]);
+    meet(me);
+    if (me->rank == 0)
+        network_partition(far_hosts);
+    meet(me);
+}
+
+static void join_across_hosts(player *me)
+{
+    network_enter(current->host_of[me->rank]);
+    me->comm = join_new(me, NULL);
+    check_usable(me->comm);
+}
+
+static bool error_names_one_of(const player *me, unsigned players)
+{
+    for (int r = 0; r < me->size; r++)
+        if ((players & ONLY(r)) && strstr(plait_last_error(), label_of(me, r)) != NULL)
+            return true;
+    return false;
+}
+
+static void only_one_side_goes_on(player *me)
+{
+    const unsigned losers = current->losers, winners = all_but(me, losers);
+    join_across_hosts(me);
+    partition(me, losers);
+    CHECK_EQUAL(reduce_until_failure(me->comm), PLAIT_ERR_PEER);
+    if (!error_names_one_of(me, is_among(me, losers) ? winners : losers))
+        FAIL("nobody on the other side is named: %s", plait_last_error());
+    meet(me);
+
+    if (is_among(me, losers)) {
+        check_cannot_shrink(me);
+    } else {
+        shrink(me);
+        check_members(me, winners);
+    }
+    partition(me, 0);
+    if (is_among(me, losers))
+        check_dropped(me);
+    take_back(me, losers);
+}
+
+/* The losers are already waiting in the shrink, as a program's would be, when the network heals. */
+static void the_losers_hear_when_it_heals(player *me)
+{
+    const unsigned losers = current->losers, winners = all_but(me, losers);
+    join_across_hosts(me);
+    partition(me, losers);
+    if (is_among(me, losers)) {
+        plait_comm *next;
+        FAILS(plait_comm_shrink(me->comm, NULL, NULL, &next), PLAIT_ERR_DROPPED, "without");
+    } else {
+        shrink(me);
+        check_members(me, winners);
+        if (me->rank == lowest_of(winners))
+            network_partition(0);
+    }
+    take_back(me, losers);
+}
+
+static void it_heals_before_anyone_shrinks(player *me)
+{
+    join_across_hosts(me);
+    partition(me, current->losers);
+    CHECK_EQUAL(reduce_until_failure(me->comm), PLAIT_ERR_PEER);
+    partition(me, 0);
+    check_one_group_forms(me);
+}
+
+static void partitions(player *me)
+{
+    (void)me;
+    static const split splits[] = {
+        {only_one_side_goes_on, 5, {0, 1, 2, 3, 4}, .losers = ONLY(0) | ONLY(2)},
+        {only_one_side_goes_on, 4, {0, 1, 1, 0}, .losers = ONLY(1) | ONLY(2)},
+        {only_one_side_goes_on, 2, {0, 1}, .losers = ONLY(1)},
+        {the_losers_hear_when_it_heals, 6, {0, 1, 1, 2, 0, 2}, .losers = ONLY(0) | ONLY(4)},
+        {it_heals_before_anyone_shrinks, 5, {0, 0, 1, 2, 2}, .losers = FIRST(2)},
+    };
+    network_create(HOSTS);
+    for (current = splits; current < splits + COUNT_OF(splits); current++) {
+        note("split %td", current - splits);
+        const job plan = {current->body, current->ranks, .env = {SHORT_SILENCE}, .unjoined = true};
+        CHECK(job_run(&plan));
+    }
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    const struct CMUnitTest tests[] = {ALONE(partitions)};
+    return RUN_JOBS(tests, argv);
+}
