@@ -1,6 +1,6 @@
 /* Forming the group that a rank table describes. */
 #include "base/options.h"
-#include "comm/comm.h"
+#include "collective/forming.h"
 #include "comm/ranktable.h"
 #include "transport/control.h"
 #include "transport/endpoint.h"
@@ -54,19 +54,13 @@ static const char *root_host(const plait_rank_table *table)
     return plait_rank_table_servers(table) == 1 ? "localhost" : NULL;
 }
 
-/* A public call has put its own name before its error, where the caller's belongs. */
-static plait_status unnamed(plait_status status)
+static plait_status make_id(const plait_rank_table *table, meeting_id *id)
 {
-    const char *colon = strstr(plait_last_error(), ": ");
-    return status == PLAIT_OK || colon == NULL ? status : fail(status, "%s", colon + 2);
-}
-
-static plait_status make_id(const plait_rank_table *table, plait_unique_id *id)
-{
+    const char *job = option_text(OPTION_JOB_ID);
     if (plait_rank_table_ranks(table) == 1)
-        return unnamed(plait_unique_id_create(id));
+        return id_create(id);
     if (*option_text(OPTION_ROOT) != '\0')
-        return unnamed(plait_unique_id_from_address(option_text(OPTION_ROOT), id));
+        return id_for_address(option_text(OPTION_ROOT), job, id);
 
     const plait_rank_entry *root = plait_rank_table_entry(table, 0);
     const char *host = root_host(table);
@@ -77,22 +71,18 @@ static plait_status make_id(const plait_rank_table *table, plait_unique_id *id)
                     root->server_id);
     char text[HOST_AND_PORT_BYTES];
     with_port(host, root->host_port != 0 ? root->host_port : PLAIT_RANK_TABLE_PORT, text);
-    return unnamed(plait_unique_id_from_address(text, id));
+    return id_for_address(text, job, id);
 }
 
-static plait_status join_table(const plait_rank_table *table, int rank,
-                               const plait_comm_options *options, plait_comm **out)
+/* Opens the endpoint, on the rank's own addresses if it can, and says where the group meets. */
+static plait_status prepare(const plait_rank_table *table, int rank, meeting_id *id)
 {
-    const int size = plait_rank_table_ranks(table);
-    const plait_rank_entry *own = plait_rank_table_entry(table, rank);
-    if (own == NULL)
-        return fail(PLAIT_ERR_ARG, "the rank is %d; give one of the table's, from 0 to %d", rank,
-                    size - 1);
-    suggest_paths(own);
-    plait_unique_id id;
-    const plait_status status = make_id(table, &id);
-    return status == PLAIT_OK ? unnamed(plait_comm_init_rank(&id, rank, size, options, out))
-                              : status;
+    plait_status status = forming_check_place(rank, plait_rank_table_ranks(table));
+    if (status != PLAIT_OK)
+        return status;
+    suggest_paths(plait_rank_table_entry(table, rank));
+    status = comm_prepare_process();
+    return status == PLAIT_OK ? make_id(table, id) : status;
 }
 
 static instant deadline_of(const plait_comm_options *options)
@@ -105,17 +95,17 @@ static instant deadline_of(const plait_comm_options *options)
 plait_status plait_comm_init_rank_table(const char *path, int rank,
                                         const plait_comm_options *options, plait_comm **out)
 {
-    if (out == NULL)
-        return api_result(__func__, fail_null("out"));
-    *out = NULL;
+    meeting_id id;
     plait_rank_table *table = NULL;
-    plait_status status = comm_check_options(options);
+    plait_status status = forming_check_output(options, out);
     if (status == PLAIT_OK)
         status = comm_apply_options();
     if (status == PLAIT_OK)
         status = ranktable_await(path, deadline_of(options), &table);
     if (status == PLAIT_OK)
-        status = join_table(table, rank, options, out);
+        status = prepare(table, rank, &id);
+    const int size = plait_rank_table_ranks(table);
     plait_rank_table_free(table);
-    return api_result(__func__, status);
+    return status == PLAIT_OK ? forming_join(__func__, &id, rank, size, options, out)
+                              : api_result(__func__, status);
 }

@@ -141,9 +141,7 @@ static void waits_no_longer_than_the_deadline(player *me)
     FAILS(plait_comm_init_rank_table(two_servers(0, "'server_id': '127.0.0.1'",
                                                  text("'host_port': %d", share_free_port(me))),
                                      0, NULL, &comm),
-          PLAIT_ERR_TIMEOUT, "in time");
-    CHECK(strstr(plait_last_error(), ENTRY) == plait_last_error());
-    CHECK(strstr(plait_last_error(), "plait_comm_init_rank:") == NULL);
+          PLAIT_ERR_TIMEOUT, "plait_comm_init_rank_table", "in time");
 }
 
 static void refusals(player *me)
