@@ -6,6 +6,10 @@ set -eu
 has() { command -v "$1" >/dev/null; }
 has_library() { has pkg-config && pkg-config --exists "$1"; }
 has_header() { has cc && echo "#include <$1>" | cc -E - >/dev/null 2>&1; }
+has_libfuzzer() {
+    has clang && echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+        clang -x c -fsanitize=fuzzer -o /dev/null - 2>/dev/null
+}
 has_module() { has python3 && python3 -c "import $1" 2>/dev/null; }
 
 # Purposes, the Debian package, and how to tell on any system that it is there.
@@ -33,6 +37,8 @@ lint            clang-tidy              has clang-tidy
 lint,emulated   gcc-aarch64-linux-gnu   has aarch64-linux-gnu-gcc
 lint,emulated   libc6-dev-arm64-cross   test -e /usr/aarch64-linux-gnu/include/stdio.h
 emulated        qemu-user               has qemu-aarch64
+fuzz            clang                   has clang
+fuzz            libclang-rt-dev         has_libfuzzer
 TABLE
 }
 
