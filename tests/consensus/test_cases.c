@@ -247,6 +247,50 @@ static void a_death_without_its_votes_blocks(void **state)
     finish(c, bit(1) | bit(2), bit(1));
 }
 
+/* The same, with rank 2 dying at any of its sends, and only rank 0 knowing. */
+static void a_vote_cut_short_does_not_count(void **state)
+{
+    (void)state;
+    for (int step = 1; step < 12; step++) {
+        cluster *c = listening(3);
+        c->seed = c->members[2].sends_left = step;
+        set_links(c, bit(0), bit(1) | bit(2), STANDING_SILENT);
+        join(c, c->all);
+        cluster_settle(c);
+        kill_before(c, bit(2), bit(0));
+        cluster_run(c, 20);
+        require(c, has(c->decided, 0));
+        cluster_free(c);
+    }
+}
+
+/* Rank 4 promises rank 2's ballot and dies, which makes ranks 0 and 1 a majority. One of them
+ * decides and is cut off, and the other goes over to rank 2. */
+static void the_promise_of_the_dead_still_binds(void **state)
+{
+    (void)state;
+    const rank_mask low = bit(0) | bit(1), high = bit(2) | bit(3);
+    for (int step = 1; step < 20; step++) {
+        cluster *c = listening(5);
+        c->seed = c->members[4].sends_left = step;
+        set_links(c, low, high | bit(4), STANDING_SILENT);
+        join(c, c->all);
+        cluster_settle(c);
+        kill_before(c, bit(4), low);
+        for (int ticks = 0; (c->decided & low) == 0; ticks++) {
+            require(c, ticks < LONG_TICKS);
+            if (!cluster_deliver(c, 0, 1) && !cluster_deliver(c, 1, 0))
+                cluster_tick(c, 0);
+        }
+        const rank_mask undecided = low & ~c->decided;
+        set_links(c, bit(0), bit(1), STANDING_SILENT);
+        set_links(c, undecided, high, STANDING_EXPECTED);
+        cluster_run(c, 40);
+        require(c, c->decided == (low | high) || c->decided == c->all);
+        cluster_free(c);
+    }
+}
+
 /* Two ranks die, each at any of its sends, perhaps with a third frozen. */
 static void deaths_at_every_step(void **state)
 {
@@ -287,6 +331,8 @@ int main(void)
         cmocka_unit_test(a_leader_that_hears_nobody_is_dropped),
         cmocka_unit_test(the_vote_of_the_dead_still_binds),
         cmocka_unit_test(a_death_without_its_votes_blocks),
+        cmocka_unit_test(a_vote_cut_short_does_not_count),
+        cmocka_unit_test(the_promise_of_the_dead_still_binds),
         cmocka_unit_test(deaths_at_every_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_SEEDS = 40000, CALM_TICKS = 1500 };
+enum { DEFAULT_SEEDS = 50000, CALM_TICKS = 1500 };
 
 static uint64_t seed_count = DEFAULT_SEEDS, first_seed;
 
@@ -170,6 +170,26 @@ static void rage(storm *s)
     }
 }
 
+/* The rare runs that test the quorums: each side of a shifting partition gets part of the way to a
+ * verdict, and members die before the eyes of only some. */
+static void feud(storm *s)
+{
+    cluster *c = s->c;
+    for (int rank = 0; rank < c->size; rank++)
+        join(s);
+    for (int round = 0; round < 6; round++) {
+        if (round == 0 || below(s, 2) == 0)
+            partition(s);
+        if (below(s, 2) == 0)
+            c->members[anyone(s)].sends_left = 1 + below(s, 4 * c->size);
+        for (int steps = below(s, 4 * c->size * c->size); steps > 0; steps--)
+            (below(s, 12) == 0 ? tick : deliver)(s);
+        for (int witnesses = below(s, 2 * c->size); witnesses > 0; witnesses--)
+            notice_death(s);
+        leave(s);
+    }
+}
+
 /* Connects `core` fully, and leaves each other link working or cut for good. */
 static void calm_down(storm *s, rank_mask core)
 {
@@ -218,14 +238,16 @@ static void await_verdict(storm *s, rank_mask ranks)
 static bool run_seed(uint64_t seed)
 {
     storm s = {.random = seed};
-    cluster *c = s.c = cluster_create(seed % 1000 == 999 ? MAX_MEMBERS : 1 + below(&s, 9));
+    const bool feuding = seed % 2 == 0;
+    const int size = feuding ? 3 + below(&s, 3) : 1 + below(&s, 9);
+    cluster *c = s.c = cluster_create(seed % 1000 == 999 ? MAX_MEMBERS : size);
     c->seed = seed;
     s.hearsay = below(&s, 4) == 0;
     s.absent = below(&s, 4) == 0 ? bit(anyone(&s)) : 0;
-    const bool all_listen = s.hearsay || below(&s, 2) == 0;
+    const bool all_listen = feuding || s.hearsay || below(&s, 2) == 0;
     for (int rank = 0; all_listen && rank < c->size; rank++)
         cluster_start(c, rank);
-    rage(&s);
+    (feuding ? feud : rage)(&s);
 
     rank_mask core = c->all & ~s.absent;
     for (int outsiders = below(&s, 1 + c->size / 2); outsiders > 0; outsiders--)
