@@ -13,13 +13,14 @@ from bench.launch import measure_launch
 from bench.machine import describe_machine
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
+from bench.recovery import measure_joins, measure_recovery
 from bench.report import as_json, as_markdown, detail_table, summary_table
-from bench.results import Results
-from bench.rows import KIB, LAUNCH, MIB, ROWS
+from bench.results import Outcome, Results, Timing
+from bench.rows import KIB, LAUNCH, MIB, RECOVERY_ROWS, ROWS
 from bench.settings import Arena, Setting, settings_of
 from bench.speed import measure_speed
 
-ROW_NAMES = [*(row.name for row in ROWS), LAUNCH.name, "footprint"]
+ROW_NAMES = [*(row.name for row in (*ROWS, LAUNCH, *RECOVERY_ROWS)), "footprint"]
 
 
 def row_list(text: str) -> list[str]:
@@ -63,7 +64,7 @@ def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list
             kept = [s for s in offered if any(part in s.name for part in wanted.split(","))]
         else:
             kept = [s for s in offered if s.strong or not quick]
-        if not kept:
+        if not kept and arena is not Arena.RECOVERY:  # which plait can run alone
             names = ", ".join(setting.name for setting in offered)
             raise BenchError(f"--peers matches no setting for {arena.value}; there are {names}")
         chosen += kept
@@ -81,15 +82,25 @@ def measure(options: argparse.Namespace) -> Results:
     if not (drivers.build / "lib" / "libplait.so").exists():
         raise BenchError(f"{options.build} holds no libplait.so; run make first")
     rows = [row.at(options.sizes or row.sizes) for row in ROWS if row.name in options.rows]
-    arenas = {row.arena for row in (*ROWS, LAUNCH) if row.name in options.rows}
+    arenas = {row.arena for row in (*ROWS, LAUNCH, *RECOVERY_ROWS) if row.name in options.rows}
     settings = choose_settings(arenas, options.peers, options.quick)
 
     outcomes = measure_speed(drivers, rows, settings, options.quick)
     if LAUNCH.name in options.rows:
         outcomes.append(measure_launch(drivers, settings, options.quick))
+    timings: list[Timing] = []
+    for row in (row for row in RECOVERY_ROWS if row.name in options.rows):
+        recovery = measure_recovery(drivers, row, settings, options.quick)
+        if isinstance(recovery, Outcome):
+            outcomes.append(recovery)
+        else:
+            timings.append(recovery)
+        timings += measure_joins(drivers, row.ranks, options.quick)
     costs = measure_footprint(drivers) if "footprint" in options.rows else []
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
-    return Results(describe_conditions(settings, options.quick), outcomes, costs, variables)
+    return Results(
+        describe_conditions(settings, options.quick), outcomes, costs, timings, variables
+    )
 
 
 def main() -> None:

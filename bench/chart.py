@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 
+from bench.report import time_text
 from bench.results import Outcome, Results
 
 WIDTH, TOP, BOTTOM, ROW_HEIGHT = 900, 104, 52, 24
@@ -82,7 +83,7 @@ def as_svg(results: Results) -> str:
     ratios += [0.5, 2, *(outcome.row.goal for outcome in results.outcomes)]
     axis = LogAxis(math.floor(math.log2(min(ratios))), math.ceil(math.log2(max(ratios))))
     bottom = TOP + ROW_HEIGHT * len(results.outcomes)
-    height = bottom + BOTTOM
+    height = bottom + BOTTOM + ROW_HEIGHT * len(results.timings)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
         f' viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif">',
@@ -94,4 +95,8 @@ def as_svg(results: Results) -> str:
     ]
     for index, outcome in enumerate(results.outcomes):
         parts += _row(outcome, axis, TOP + ROW_HEIGHT * (index + 0.5))
+    for index, timing in enumerate(results.timings):
+        y = bottom + BOTTOM + ROW_HEIGHT * (index + 0.5)
+        parts.append(_text(PLOT_LEFT - 12, y, timing.title, "end"))
+        parts.append(_text(PLOT_LEFT, y, time_text(timing.seconds), "start"))
     return "\n".join([*parts, "</svg>\n"])

@@ -28,6 +28,15 @@ class Drivers:
     def first_plait(self) -> Path:
         return self._program("first_plait", (), None)
 
+    def recovery_mpi(self, peer: Peer) -> Path:
+        return self._program("recovery_mpi", ("recovery",), peer, with_plait=False)
+
+    def recovery_plait(self) -> Path:
+        return self._program("recovery_plait", ("recovery",), None)
+
+    def joining(self) -> Path:
+        return self._program("joining", (), None)
+
     def footprint(self) -> Path:
         return self._program("footprint", WORKLOAD_PARTS, None)
 

@@ -28,6 +28,11 @@ class Peer:
     def major(self) -> int:
         return int(self.version.partition(".")[0])
 
+    @property
+    def has_ulfm(self) -> bool:
+        """Whether it can go on after a rank dies."""
+        return self.family == "openmpi" and self.major >= 5
+
 
 def find_peers() -> list[Peer]:
     """The system's MPIs, and conda-forge's newer ones where micromamba can fetch them."""

@@ -15,7 +15,7 @@ def size_text(size: int) -> str:
     return f"{size} B" if size > 0 else ""
 
 
-def _time_text(seconds: float) -> str:
+def time_text(seconds: float) -> str:
     for unit, name in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")):
         if seconds >= 0.9995 * unit:
             return f"{seconds / unit:.3g} {name}"
@@ -53,6 +53,7 @@ def summary_table(results: Results) -> str:
         [c.title, f"{c.value:.2f}{c.unit}", "", f"under {c.limit:g}{c.unit}", _verdict(c.met)]
         for c in results.costs
     ]
+    lines += [[t.title, time_text(t.seconds), "", "", ""] for t in results.timings]
     return _table(["", "result", "worst size", "goal", ""], lines, range(1, 3))
 
 
@@ -61,8 +62,8 @@ def detail_table(results: Results) -> str:
         [
             outcome.row.title if point is outcome.points[0] else "",
             size_text(point.size),
-            _time_text(point.best.plait_s),
-            _time_text(point.best.rival_s),
+            time_text(point.best.plait_s),
+            time_text(point.best.rival_s),
             f"{point.best.ratio:.2f}×",
             point.best.rival,
         ]
@@ -89,4 +90,8 @@ def as_json(results: Results) -> str:
     }
     costs = [{**asdict(cost), "met": cost.met} for cost in results.costs]
     everything = {"conditions": results.conditions, "rows": rows, "costs": costs}
-    return json.dumps({**everything, "settings": results.settings}, indent=1) + "\n"
+    timings = [asdict(timing) for timing in results.timings]
+    return (
+        json.dumps({**everything, "timings": timings, "settings": results.settings}, indent=1)
+        + "\n"
+    )

@@ -70,8 +70,17 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """A time of plait's that has no rival."""
+
+    title: str
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Results:
     conditions: str
     outcomes: Sequence[Outcome]
     costs: Sequence[Cost]
+    timings: Sequence[Timing]
     settings: dict[str, dict[str, str]]  # each one's environment variables

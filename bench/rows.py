@@ -65,6 +65,17 @@ ROWS = (
     *(Row(t, f"{t} all-reduce, against plait's f32", 0.8, dtype=t) for t in ("bf16", "f16")),
 )
 LAUNCH = Row("launch", "launch to first all-reduce", 5.0, sizes=(0,))
+RECOVERY_ROWS = tuple(
+    Row(
+        f"recovery{n}",
+        f"recovery from a kill, {n} ranks",
+        2.0,
+        sizes=(0,),
+        arena=Arena.RECOVERY,
+        ranks=n,
+    )
+    for n in (3, 8)
+)
 
 FOOTPRINT_RANKS = 8
 IDLE_PERCENT_LIMIT = 1.0

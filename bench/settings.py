@@ -13,6 +13,11 @@ class Arena(Enum):
     SHARED_MEMORY = "shm"  # a core for each rank
     TCP = "tcp"
     CROWDED = "crowded"  # shared memory, with all ranks on two cores
+    RECOVERY = "recovery"  # the same, and a rank dies
+
+    @property
+    def is_crowded(self) -> bool:
+        return self in (Arena.CROWDED, Arena.RECOVERY)
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,13 @@ class Setting:
         return "pinned" if "pinned" in self.tweaks else "crowded"
 
     def mpirun(self, ranks: int) -> list[str]:
-        binding = "none" if self.arena is Arena.CROWDED else "core"
+        binding = "none" if self.arena.is_crowded else "core"
         if self.peer.family == "mpich":
             options = ["-hosts", "127.0.0.1", "-iface", "lo", "-bind-to", binding]
         else:
             options = ["--allow-run-as-root", "--bind-to", binding]
-            options += ["--oversubscribe"] if self.arena is Arena.CROWDED else []
+            options += ["--oversubscribe"] if self.arena.is_crowded else []
+            options += ["--with-ft", "ulfm"] if self.arena is Arena.RECOVERY else []
         return [str(self.peer.mpirun), *options, "-n", str(ranks)]
 
 
@@ -68,6 +74,7 @@ COMBINATIONS = {
         "malloc eager pinned *",
         "malloc eager two-copy pinned",
     ],
+    ("openmpi", Arena.RECOVERY): ["", "tick *"],
     ("mpich", Arena.SHARED_MEMORY): ["", "malloc", "malloc release-gather *", "malloc ucx"],
     ("mpich", Arena.TCP): ["", "malloc *"],
     ("mpich", Arena.CROWDED): [],  # it never yields, so every step would take a time slice
@@ -90,7 +97,7 @@ def _open_mpi(peer: Peer, arena: Arena) -> tuple[Variables, dict[str, Variables]
         pml="ob1",
         btl=f"{link},self",
         btl_tcp_if_include="lo",
-        mpi_yield_when_idle=int(arena is Arena.CROWDED),
+        mpi_yield_when_idle=int(arena.is_crowded),
     )
     if peer.major < 5:  # later launchers refuse this, and on one host connect to nothing anyway
         base |= _mca(oob_tcp_if_include="lo")
@@ -106,6 +113,8 @@ def _open_mpi(peer: Peer, arena: Arena) -> tuple[Variables, dict[str, Variables]
         "coll-sm": _mca(coll_sm_priority=100),
         "ring": _mca(coll_tuned_use_dynamic_rules=1, coll_tuned_allreduce_algorithm=5),
         "ucx": _mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any") | _ucx(arena),
+        # By default it looks for news of a death only every 10 ms.
+        "tick": _mca(mpi_event_tick_rate=100),
         "pinned": {},  # the driver does it
     }
 
@@ -122,6 +131,8 @@ def _mpich(arena: Arena) -> tuple[Variables, dict[str, Variables]]:
 
 
 def settings_of(peer: Peer, arena: Arena) -> Iterator[Setting]:
+    if arena is Arena.RECOVERY and not peer.has_ulfm:
+        return
     base, tweaks = _mpich(arena) if peer.family == "mpich" else _open_mpi(peer, arena)
     tweaks["malloc"] = MALLOC
     base |= PLAIT_ON_LOOPBACK | ({"PLAIT_TRANSPORTS": "tcp"} if arena is Arena.TCP else {})
