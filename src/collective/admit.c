@@ -9,6 +9,9 @@
 
 #include <unistd.h>
 
+/* A member votes this, or else its error, so the least vote is the outcome. */
+#define FORMED UINT64_MAX
+
 typedef struct intent {
     int32_t size;
     uint8_t has_invitation, has_file, unused[2];
@@ -102,7 +105,12 @@ static plait_status meet_newcomers(errand *e, const meeting_id *id, plait_join *
                        options_of(&e->options), old, &j->fresh);
     if (status != PLAIT_OK)
         return status;
-    return forming_run("meeting the newcomers", j->fresh, id, old);
+    /* To a member that comes late, a meeting that has been called off looks like a used id. */
+    const plait_status met = forming_run("meeting the newcomers", j->fresh, id, old);
+    return met == PLAIT_ERR_USAGE
+               ? fail(PLAIT_ERR_PEER, "%s, unless another rank has just given up on this attempt",
+                      plait_last_error())
+               : met;
 }
 
 static plait_status admit(errand *e)
@@ -115,6 +123,7 @@ static plait_status admit(errand *e)
         j->generation = process_generation;
         j->old = e->comm;
         j->ballot = e->comm->calls_issued;
+        j->old->stage = COMM_ADMITTING;
         comm_hold(j->old);
         failure_keep(&j->forming, meet_newcomers(e, &id, j));
         *e->join_out = j;
@@ -131,12 +140,14 @@ static plait_status admit(errand *e)
  * without its vote has dropped it. */
 static plait_status vote(plait_join *j)
 {
+    if (j->forming.status == PLAIT_OK)
+        failure_keep(&j->forming, health_report(j->fresh));
     if (j->forming.status != PLAIT_OK) {
-        ballot_cast(j->old, j->ballot, false);
+        ballot_cast(j->old, j->ballot, j->forming.status);
         return failure_raise(&j->forming);
     }
     tally all = {0};
-    plait_status status = ballot_vote(j->old, j->ballot, true, &all);
+    plait_status status = ballot_vote(j->old, j->ballot, FORMED, j->old->timeout, &all);
     if (status != PLAIT_OK) {
         /* The others may have moved on, so this rank must not go on in the old group either. */
         failure why = {0};
@@ -147,9 +158,10 @@ static plait_status vote(plait_join *j)
         return failure_raise(&why);
     }
     free(all.ranks);
-    if (!all.least)
-        return fail(PLAIT_ERR_PEER, "the new group did not form on every member, most likely "
-                                    "because a rank was lost meanwhile; try again");
+    if (all.least != FORMED)
+        return fail((plait_status)all.least,
+                    "the new group did not form on every member, most likely "
+                    "because a rank was lost meanwhile; try again");
     control_lock();
     j->old->moved_on = true;
     control_unlock();
@@ -164,6 +176,7 @@ static plait_status commit_as_member(plait_join *j)
         forming_confirm("committing the join", j->fresh);
         j->fresh->stage = COMM_READY;
     }
+    j->old->stage = COMM_READY;
     comm_release_quietly(j->old, 1);
     return status;
 }

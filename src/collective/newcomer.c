@@ -107,10 +107,8 @@ static plait_status prepare_newcomer(const plait_unique_id *invitation, int rank
                        .has_invitation = invitation != NULL};
     if (invitation != NULL)
         j->wish.invitation = *invitation;
-    const uint64_t given_ms = j->wish.options.options.timeout_ms;
-    j->deadline =
-        clock_now() +
-        (instant)(given_ms != 0 ? given_ms : option_number(OPTION_TIMEOUT_MS)) * MILLISECOND;
+    j->deadline = clock_now() + timeout_of(&j->wish.options,
+                                           (instant)option_number(OPTION_TIMEOUT_MS) * MILLISECOND);
     return PLAIT_OK;
 }
 

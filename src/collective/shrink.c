@@ -54,7 +54,8 @@ static plait_status shrink_by_vote(errand *e)
     health_revoke(e->comm);
     engine_drain(e->comm);
     tally agreed = {0};
-    plait_status status = ballot_vote(e->comm, SHRINK_BALLOT, e->comm->calls_done, &agreed);
+    plait_status status = ballot_vote(e->comm, SHRINK_BALLOT, e->comm->calls_done,
+                                      timeout_of(&e->options, e->comm->timeout), &agreed);
     if (status == PLAIT_OK)
         status = form_survivors(e, &agreed);
     free(agreed.ranks);

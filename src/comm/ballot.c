@@ -9,7 +9,8 @@
 
 #define TICK (20 * MILLISECOND)
 /* After the deadline has ruled out those who never came, the rest still need time to vote. */
-#define VOTING_TIME (2 * SECOND)
+#define MOST_VOTING_TIME (2 * SECOND)
+#define LEAST_VOTING_TIME (200 * MILLISECOND)
 
 enum { TICKS_PER_REDIAL = 25 };
 
@@ -21,6 +22,7 @@ typedef struct ballot {
     timer tick;
     unsigned ticks;
     instant deadline; /* 0 until this rank votes */
+    instant timeout;
     bool is_awaited;
     atomic_bool is_decided;
 } ballot;
@@ -248,12 +250,14 @@ void ballots_free(plait_comm *comm)
         outlived.ids[outlived.count++ % COUNT_OF(outlived.ids)] = comm->id;
 }
 
-static plait_status cast_locked(plait_comm *comm, uint64_t which, uint64_t number, ballot **out)
+static plait_status cast_locked(plait_comm *comm, uint64_t which, uint64_t number, instant timeout,
+                                ballot **out)
 {
     ballot *b = open_ballot(comm, which);
     if (b == NULL)
         return PLAIT_ERR_NOMEM;
-    b->deadline = clock_now() + comm->timeout;
+    b->timeout = timeout;
+    b->deadline = clock_now() + timeout;
     b->is_awaited = out != NULL;
     reach_all(b);
     health_tell_deaths(comm);
@@ -269,7 +273,7 @@ static plait_status cast_locked(plait_comm *comm, uint64_t which, uint64_t numbe
 plait_status ballot_cast(plait_comm *comm, uint64_t which, uint64_t number)
 {
     control_lock();
-    const plait_status status = cast_locked(comm, which, number, NULL);
+    const plait_status status = cast_locked(comm, which, number, comm->timeout, NULL);
     control_unlock();
     return status;
 }
@@ -285,7 +289,7 @@ static plait_status fail_undecided(const ballot *b)
                 "%" PRId64 " ms passed with no majority, for lack of a vote from %s, who may be "
                 "alive; call again when they are in touch, or if you know that they are not coming "
                 "back, use plait_comm_shrink_without",
-                b->comm->timeout / MILLISECOND, *absent != '\0' ? absent : "ranks out of reach");
+                b->timeout / MILLISECOND, *absent != '\0' ? absent : "ranks out of reach");
 }
 
 static plait_status count_up(const ballot *b, tally *out)
@@ -304,17 +308,19 @@ static plait_status count_up(const ballot *b, tally *out)
     return PLAIT_OK;
 }
 
-plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, tally *out)
+plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, instant timeout,
+                         tally *out)
 {
     ballot *b = NULL;
     control_lock();
-    plait_status status = cast_locked(comm, which, number, &b);
+    plait_status status = cast_locked(comm, which, number, timeout, &b);
     control_unlock();
     if (status != PLAIT_OK)
         return status;
 
     /* Polite, since the control thread does the work, perhaps on this core. */
-    const instant until = b->deadline + VOTING_TIME;
+    const instant until =
+        b->deadline + (instant)max_size(LEAST_VOTING_TIME, min_size(timeout, MOST_VOTING_TIME));
     for (waiter w = {.polite = true};
          !b->is_decided && !comm->dropped && !comm->has_left && clock_now() < until;) {
         wait_at_most(&w, until);

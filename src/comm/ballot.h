@@ -14,8 +14,9 @@ typedef struct tally {
     uint64_t least;
 } tally;
 
-/* Votes, and waits for the verdict. PLAIT_ERR_TIMEOUT if there is none by the deadline. */
-plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, tally *out);
+/* Votes, and waits for the verdict. PLAIT_ERR_TIMEOUT if there is none in time. */
+plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, instant timeout,
+                         tally *out);
 
 /* Votes, and leaves the ballot to run. */
 plait_status ballot_cast(plait_comm *comm, uint64_t which, uint64_t number);

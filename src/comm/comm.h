@@ -27,7 +27,7 @@ typedef struct member {
     uint64_t calls_entered;
 } member;
 
-typedef enum comm_stage { COMM_FORMING, COMM_READY, COMM_FINALIZED } comm_stage;
+typedef enum comm_stage { COMM_FORMING, COMM_READY, COMM_ADMITTING, COMM_FINALIZED } comm_stage;
 
 /* `uses` holds this for the user's handle, plus one for each unfinished operation. */
 #define HANDLE_USE (UINT32_C(1) << 31)
@@ -124,6 +124,9 @@ static inline plait_status comm_check_ready(const plait_comm *comm)
     const plait_status status = comm_check_handle(comm);
     if (status != PLAIT_OK || comm->stage == COMM_READY)
         return status;
+    if (comm->stage == COMM_ADMITTING)
+        return fail(PLAIT_ERR_USAGE,
+                    "the communicator is admitting newcomers; call plait_join_commit first");
     return fail(PLAIT_ERR_USAGE, comm->stage == COMM_FORMING
                                      ? "the communicator has not formed; first wait for the group "
                                        "that creates it to succeed"
