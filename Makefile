@@ -5,6 +5,8 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
+SEED ?= 1
+ROUNDS ?= 1000
 
 VENV = $(abspath $(BUILD))/venv
 WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python
@@ -15,7 +17,7 @@ configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
 
-.PHONY: all demo test test-sanitize test-emulated lint format bench install clean
+.PHONY: all demo test test-sanitize test-emulated chaos fuzz lint format bench install clean
 .NOTPARALLEL:
 
 all:
@@ -39,6 +41,14 @@ test-sanitize: need-build need-test $(VENV)/has-test
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
+
+chaos: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target chaos
+	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
+
+fuzz: need-build need-fuzz
+	tests/fuzz/run.sh $(BUILD)/fuzz 60
 
 lint: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint
 	@$(call configure,$(BUILD),$(WITH_TESTS))

@@ -1,0 +1,53 @@
+/* Memory that the workers of one world share with the process that torments them. A worker has a
+ * slot, which is its rank whenever the group is whole. */
+#ifndef TESTS_CHAOS_LEDGER_H
+#define TESTS_CHAOS_LEDGER_H
+
+#include "support/check.h"
+
+#include <stdatomic.h>
+
+enum { MOST_SLOTS = 6, MOST_TRAPS = 3, SILENCE_MS = 80, DEADLINE_MS = 500 };
+
+typedef enum phase { INIT, WORK, SHRINK, ADMIT, JOIN, PHASE_COUNT } phase;
+
+typedef struct slot {
+    _Atomic phase phase;
+    atomic_uint answered; /* the last roll call that it followed with a step of the whole group */
+    char note[NOTE_BYTES];
+} slot;
+
+typedef enum trap_state { UNSET, SET, SPRUNG } trap_state;
+
+/* A shrink is over before another process could aim at it. So the victim, on entering the phase,
+ * sets a timer that stops it, and the tormentor strikes when it sees that. */
+typedef struct trap {
+    _Atomic trap_state state; /* stored last */
+    atomic_int victim;
+    _Atomic phase phase;
+    atomic_long delay_ns;
+} trap;
+
+typedef struct ledger {
+    /* From the tormentor. */
+    uint64_t seed;
+    int first_size;
+    char root[32];
+    atomic_int wanted_size;
+    trap traps[MOST_TRAPS];
+    atomic_uint roll_call;
+    int last_to_end; /* a slot; set before `stop` */
+    atomic_bool stop;
+
+    /* From the workers. */
+    atomic_int invited_size;
+    _Atomic uint64_t tickets, newest_group;
+    atomic_int shrinks, drops, failed_joins, audited;
+    slot slots[MOST_SLOTS];
+} ledger;
+
+/* Works as an elastic program would until told to stop, and fails on anything that plait must never
+ * do. A founder takes part in forming the first group, and any other worker joins. */
+_Noreturn void worker_run(ledger *shared, int slot_number, bool founder);
+
+#endif

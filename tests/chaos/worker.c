@@ -1,0 +1,232 @@
+#include "ledger.h"
+#include "support/player.h"
+#include "support/probe.h"
+#include "support/trial.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+typedef struct worker {
+    ledger *shared;
+    int number;
+    slot *own;
+    timer_t stopper;
+    plait_comm *comm;
+    uint64_t group;           /* names the communicator, alike on all members; later is higher */
+    uint64_t finished_by_all; /* from the shrink that made it, if one did */
+    uint64_t steps;
+} worker;
+
+static void enter(const worker *w, phase next)
+{
+    w->own->phase = next;
+    for (trap *t = w->shared->traps; t < w->shared->traps + MOST_TRAPS; t++) {
+        if (t->state == SET && t->victim == w->number && t->phase == next &&
+            atomic_compare_exchange_strong(&t->state, &(trap_state){SET}, SPRUNG)) {
+            const struct itimerspec soon = {.it_value.tv_nsec = t->delay_ns};
+            CHECK(timer_settime(w->stopper, 0, &soon, NULL) == 0);
+            return;
+        }
+    }
+}
+
+static void move_to(worker *w, plait_comm *next)
+{
+    OK(plait_comm_destroy(w->comm));
+    w->comm = next;
+    w->group = w->finished_by_all = w->steps = 0;
+}
+
+/* Faults explain these statuses, and no others. */
+static bool went_well(plait_status status)
+{
+    if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_REVOKED ||
+        status == PLAIT_ERR_DROPPED) {
+        note("%s: %s", plait_status_name(status), plait_last_error());
+        return false;
+    }
+    OK(status);
+    return true;
+}
+
+/* A newcomer that read the size just before it changed is refused, and spoils that join. */
+static bool join_went_well(plait_status status)
+{
+    return went_well(status == PLAIT_ERR_MISMATCH ? PLAIT_ERR_PEER : status);
+}
+
+/* ---- Working ---- */
+
+/* Names a new group by the highest of its members' tickets, and checks who they are. */
+static bool greet(worker *w)
+{
+    enum { TICKET, SLOT, FINISHED, WORDS };
+    const uint64_t own[WORDS] = {++w->shared->tickets, w->number, w->finished_by_all};
+    uint64_t all[MOST_SLOTS][WORDS];
+    CHECK(plait_comm_size(w->comm) <= MOST_SLOTS);
+    if (!went_well(plait_all_gather(w->comm, own, all, WORDS, PLAIT_U64, NULL)))
+        return false;
+    for (int r = 0; r < plait_comm_size(w->comm); r++) {
+        CHECK_EQUAL(all[r][SLOT], plait_comm_original_rank(w->comm, r));
+        CHECK_EQUAL(all[r][FINISHED], w->finished_by_all);
+        w->group = all[r][TICKET] > w->group ? all[r][TICKET] : w->group;
+    }
+    return true;
+}
+
+/* A rank that wakes may finish one call from parts that the others left behind, but not two in a
+ * row. So after two, all members were still at work in this group when `newest_before` was read. */
+static void check_no_split(const worker *w, uint64_t newest_before)
+{
+    if (newest_before > w->group)
+        FAIL("a split: group %" PRIu64 ", of %d ranks, works on although group %" PRIu64 " does",
+             w->group, plait_comm_size(w->comm), newest_before);
+    while (newest_before < w->group &&
+           !atomic_compare_exchange_weak(&w->shared->newest_group, &newest_before, w->group))
+        continue;
+}
+
+/* A sum that is checked bit for bit, and a vote on the size that the group should have. */
+static bool step(worker *w, int *wanted_size)
+{
+    const unsigned roll_call = w->shared->roll_call;
+    const uint64_t newest_before = w->shared->newest_group;
+    uint64_t state = mix(mix(w->shared->seed, w->group), w->steps++);
+    call sum = plain_call(ALL_REDUCE, 1 + random_below(&state, 2 << random_below(&state, 17)));
+    sum.in_place = random_below(&state, 2);
+    sum.seed = state;
+    *wanted_size = w->shared->wanted_size;
+    if (!went_well(try_call(w->comm, sum)) ||
+        !went_well(
+            plait_all_reduce(w->comm, wanted_size, wanted_size, 1, PLAIT_I32, PLAIT_MAX, NULL)))
+        return false;
+    check_no_split(w, newest_before);
+    if (plait_comm_size(w->comm) == *wanted_size)
+        w->own->answered = roll_call;
+    return true;
+}
+
+/* ---- Changing the group ---- */
+
+static void found(worker *w)
+{
+    plait_unique_id id;
+    OK(plait_unique_id_from_address(w->shared->root, &id));
+    enter(w, INIT);
+    went_well(plait_comm_init_rank(&id, w->number, w->shared->first_size, NULL, &w->comm));
+}
+
+static void shrink(worker *w)
+{
+    plait_shrink_report report = {.size = sizeof(report)};
+    plait_comm *next;
+    plait_status status;
+    enter(w, SHRINK);
+    do
+        status = plait_comm_shrink(w->comm, NULL, &report, &next);
+    while (status == PLAIT_ERR_TIMEOUT && !went_well(status) && !w->shared->stop);
+    if (status != PLAIT_ERR_DROPPED && status != PLAIT_ERR_TIMEOUT)
+        OK(status);
+    move_to(w, next);
+    w->shared->drops += status == PLAIT_ERR_DROPPED;
+    if (status != PLAIT_OK)
+        return;
+    w->shared->shrinks += plait_comm_rank(next) == 0;
+    CHECK(report.finished_here - report.finished_by_all <= 1);
+    w->finished_by_all = report.finished_by_all;
+}
+
+/* Lost slots are filled before new ones. */
+static void admit(worker *w, int wanted_size)
+{
+    const int original_size = plait_comm_original_size(w->comm);
+    const bool replaces = plait_comm_size(w->comm) < original_size;
+    plait_comm *next;
+    w->shared->invited_size = replaces ? original_size : wanted_size;
+    enter(w, ADMIT);
+    if (join_went_well(replaces ? plait_comm_replace(w->comm, NULL, NULL, &next)
+                                : plait_comm_grow(w->comm, wanted_size, NULL, NULL, &next)))
+        move_to(w, next);
+    else
+        w->shared->failed_joins += plait_comm_rank(w->comm) == 0;
+}
+
+static void join(worker *w)
+{
+    const int size = w->shared->invited_size;
+    enter(w, JOIN);
+    if (w->number >= size ||
+        !join_went_well(plait_comm_join(NULL, w->number, size, NULL, &w->comm)))
+        sleep_seconds(0.001);
+}
+
+static void advance(worker *w)
+{
+    int wanted_size;
+    enter(w, WORK);
+    if ((w->group == 0 && !greet(w)) || !step(w, &wanted_size))
+        shrink(w);
+    else if (plait_comm_size(w->comm) < wanted_size)
+        admit(w, wanted_size);
+    else if (w->steps % 4 == 0)
+        sleep_seconds(0.0005); /* leaves some of the cores to the tormentor */
+}
+
+/* ---- Leaks ---- */
+
+typedef struct holdings {
+    int descriptors, threads;
+} holdings;
+
+/* The endpoint stays for good once it is open. */
+static holdings open_endpoint(void)
+{
+    plait_comm *alone;
+    OK(plait_comm_init_all(1, NULL, &alone));
+    OK(plait_comm_destroy(alone));
+    return (holdings){count_descriptors(), count_threads()};
+}
+
+static void check_holds_no_more_than(holdings first, int peers)
+{
+    enum { MOST_DESCRIPTORS_PER_PEER = 6 };
+    note("looking for leaks: %d descriptors with %d peers, against %d at first",
+         count_descriptors(), peers, first.descriptors);
+    EVENTUALLY(count_descriptors() <= first.descriptors + peers * MOST_DESCRIPTORS_PER_PEER);
+    EVENTUALLY(count_threads() <= first.threads + 1); /* one runs calls in the background */
+    EVENTUALLY(count_lines("/proc/self/maps", "plait-board") == 0);
+    EVENTUALLY(count_lines("/proc/self/maps", "plait-rings") <= peers);
+    CHECK_EQUAL(count_lines("/proc/self/maps", "/dev/shm"), 0);
+}
+
+/* Links stay for as long as their peers live, so only the last worker can be held to nothing. */
+static void check_no_leaks(const worker *w, holdings first)
+{
+    check_holds_no_more_than(first, w->shared->wanted_size - 1);
+    w->shared->audited++;
+    EVENTUALLY(w->shared->audited == w->shared->wanted_size);
+    if (w->number == w->shared->last_to_end)
+        check_holds_no_more_than(first, 0);
+}
+
+void worker_run(ledger *shared, int slot_number, bool founder)
+{
+    worker w = {shared, slot_number, .own = &shared->slots[slot_number]};
+    check_as_rank(slot_number, w.own->note);
+    struct sigevent stop = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGSTOP};
+    CHECK(timer_create(CLOCK_MONOTONIC, &stop, &w.stopper) == 0);
+    const holdings first = open_endpoint();
+    if (founder)
+        found(&w);
+    while (!shared->stop) {
+        if (w.comm != NULL)
+            advance(&w);
+        else
+            join(&w);
+    }
+    move_to(&w, NULL);
+    check_no_leaks(&w, first);
+    exit(EXIT_SUCCESS);
+}
