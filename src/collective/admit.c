@@ -105,6 +105,7 @@ static plait_status meet_newcomers(errand *e, const meeting_id *id, plait_join *
                        options_of(&e->options), old, &j->fresh);
     if (status != PLAIT_OK)
         return status;
+    j->fresh->awaits_commit = true;
     /* To a member that comes late, a meeting that has been called off looks like a used id. */
     const plait_status met = forming_run("meeting the newcomers", j->fresh, id, old);
     return met == PLAIT_ERR_USAGE

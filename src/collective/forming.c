@@ -218,9 +218,8 @@ plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *
 plait_status forming_confirm(const char *entry, plait_comm *comm)
 {
     comm->stage = COMM_FORMING;
-    comm->calls_issued = comm->calls_entered = comm->calls_done = 0;
-    if (comm->board.head != NULL)
-        comm->board.head->seats[comm->rank].calls_done = 0;
+    comm->awaits_commit = false;
+    comm->calls_issued = comm->calls_entered = 0;
     forming f = {.operation = {.type = &forming_type, .entry = entry, .comm = comm},
                  .phase = CONFIRMING};
     return operation_submit(&f.operation);

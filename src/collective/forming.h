@@ -57,7 +57,7 @@ plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *
 plait_status forming_join(const char *entry, const meeting_id *id, int rank, int size,
                           const plait_comm_options *options, plait_comm **out);
 
-/* Repeats the last barrier of a group that has just formed, still as its call 0. */
+/* Repeats the last barrier of a group that has formed with `awaits_commit` set. */
 plait_status forming_confirm(const char *entry, plait_comm *comm);
 
 /* Frees one that others may take to have formed, keeping the error text. They must not count this

@@ -42,7 +42,10 @@ static plait_status register_once(plait_join *j)
     if (status == PLAIT_OK)
         status = forming_create(wish->rank, wish->size, &id.credential, options_of(&wish->options),
                                 NULL, &j->fresh);
-    return status == PLAIT_OK ? forming_run("meeting the members", j->fresh, &id, NULL) : status;
+    if (status != PLAIT_OK)
+        return status;
+    j->fresh->awaits_commit = true;
+    return forming_run("meeting the members", j->fresh, &id, NULL);
 }
 
 /* Keeps the outcome of an attempt. An invitation in the file may be stale, or its attempt spoilt by

@@ -75,6 +75,8 @@ static plait_status advance(operation *op, waiter *w, progress *made)
 static void count_call(const operation *op)
 {
     const plait_comm *comm = op->comm;
+    if (comm->awaits_commit)
+        return;
     /* Relaxed: others read the seat only once we are dead. Release: the next call, maybe on another
      * thread, takes over the workspace. */
     if (comm->board.head != NULL)

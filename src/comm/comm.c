@@ -152,6 +152,7 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
         if (status != PLAIT_OK)
             return status;
     }
+    comm->met_at = clock_now();
     take_seats(comm, id);
     return PLAIT_OK;
 }

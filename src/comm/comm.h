@@ -54,9 +54,11 @@ struct plait_comm {
 
     /* Collective calls, which run one at a time in this order. Forming the group is call 0. */
     uint64_t calls_issued;
+    bool awaits_commit; /* of a join: call 0 is made twice, and only the second counts */
     _Atomic uint64_t calls_entered, calls_done;
 
     /* See health.h. The rest of this block is written under the control lock. */
+    instant met_at; /* when all members came to a meeting, which outdates any earlier silence */
     atomic_bool troubled;
     atomic_bool failed; /* stored after the next three */
     failure error;

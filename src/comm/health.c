@@ -195,9 +195,11 @@ static bool has_vanished(const member *m)
     return m->peer->gone_since != 0 && !m->has_left;
 }
 
-static bool is_silent(const member *m)
+/* After a partition has healed, TCP may take a while to try an old connection again. */
+static bool is_silent(const plait_comm *comm, int rank)
 {
-    return m->peer->silent_since != 0 && m->peer->gone_since == 0 && !m->has_left;
+    const member *m = &comm->members[rank];
+    return m->peer->silent_since > comm->met_at && m->peer->gone_since == 0 && !m->has_left;
 }
 
 /* Only a board can show it. */
@@ -223,7 +225,7 @@ static int first_to_vanish(const plait_comm *comm, uint64_t call)
 static int first_silent(const plait_comm *comm, uint64_t call)
 {
     for (int r = 0; r < comm->size; r++)
-        if (is_silent(&comm->members[r]) && !has_finished(comm, r, call))
+        if (is_silent(comm, r) && !has_finished(comm, r, call))
             return r;
     return -1;
 }
@@ -284,9 +286,8 @@ plait_status health_check_partner(const plait_comm *comm, int rank, bool blockin
     if (comm->failed)
         return health_error(comm);
     if (rank != PLAIT_ANY_SOURCE) /* a death shows as the end of the link */
-        return has_said_all(&comm->members[rank]) || is_silent(&comm->members[rank])
-                   ? blame(comm, rank)
-                   : PLAIT_OK;
+        return has_said_all(&comm->members[rank]) || is_silent(comm, rank) ? blame(comm, rank)
+                                                                           : PLAIT_OK;
     if (w->phase != WAIT_DOZING)
         return PLAIT_OK;
 
