@@ -5,7 +5,7 @@ add_library(consensus_cluster OBJECT cluster.c ${src}/comm/consensus.c
 target_include_directories(consensus_cluster PUBLIC ${PROJECT_SOURCE_DIR}/include ${src})
 target_link_libraries(consensus_cluster PUBLIC PkgConfig::CMOCKA)
 
-foreach(name cases garbage random)
+foreach(name alone cases random)
   add_executable(test_consensus_${name} test_${name}.c)
   target_link_libraries(test_consensus_${name} PRIVATE consensus_cluster)
   add_test(NAME consensus_${name} COMMAND test_consensus_${name})

@@ -291,6 +291,28 @@ static void the_promise_of_the_dead_still_binds(void **state)
     }
 }
 
+/* Outside the contract: a whole side decides and dies, and the news outruns its messages. The
+ * living must still agree among themselves. */
+static void a_late_verdict_of_the_dead_is_ignored(void **state)
+{
+    (void)state;
+    const rank_mask low = bit(0) | bit(1), high = bit(2) | bit(3);
+    cluster *c = listening(4);
+    set_links(c, low, high, STANDING_SILENT);
+    join(c, c->all);
+    cluster_settle(c);
+    assert_int_equal(c->decided, low);
+    c->dead = low;
+    c->decided = 0;
+    for (int i = 0; i < 4; i++)
+        cluster_learn(c, 2 + i / 2, i % 2, STANDING_DEAD);
+    while (c->decided == 0)
+        assert_true(cluster_deliver(c, 2, 3) || cluster_deliver(c, 3, 2));
+    cluster_witness(c, 3, 0);
+    cluster_settle(c);
+    finish(c, high, high);
+}
+
 /* Two ranks die, each at any of its sends, perhaps with a third frozen. */
 static void deaths_at_every_step(void **state)
 {
@@ -333,6 +355,7 @@ int main(void)
         cmocka_unit_test(a_death_without_its_votes_blocks),
         cmocka_unit_test(a_vote_cut_short_does_not_count),
         cmocka_unit_test(the_promise_of_the_dead_still_binds),
+        cmocka_unit_test(a_late_verdict_of_the_dead_is_ignored),
         cmocka_unit_test(deaths_at_every_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* One machine alone: what it refuses, and the largest group. */
+/* One machine alone: what it refuses or does not count, and the largest group. */
 #include "cluster.h"
 
 #include "comm/consensus_message.h"
@@ -128,6 +128,43 @@ static void damaged_messages_do_no_harm(void **state)
     }
 }
 
+static void vote(consensus *c, int from, uint64_t round, uint64_t proposed_round)
+{
+    const uint8_t three = 0x07, everyone = others | receiver;
+    const consensus_message message = {.in_public = true,
+                                       .ballot = round * BALLOT_ROUND,
+                                       .proposed = proposed_round * BALLOT_ROUND,
+                                       .kept = proposed_round == 0 ? &nobody : &three,
+                                       .joined = &everyone,
+                                       .dead = &nobody,
+                                       .silent = &nobody};
+    uint8_t wire[MAX_BYTES];
+    consensus_encode(&message, SIZE, wire);
+    assert_true(consensus_receive(c, from, wire, consensus_message_bytes(SIZE)));
+}
+
+static void a_vote_counts_only_in_its_own_ballot(void **state)
+{
+    (void)state;
+    consensus *c;
+    assert_int_equal(consensus_create(0, SIZE, check_send, NULL, &c), PLAIT_OK);
+    consensus_join(c, 0);
+    consensus_learn(c, 3, STANDING_SILENT);
+    consensus_learn(c, 4, STANDING_SILENT);
+    vote(c, 1, 1, 0);
+    vote(c, 2, 1, 0);
+    vote(c, 1, 1, 1);
+    consensus_learn(c, 1, STANDING_SILENT);
+    vote(c, 2, 2, 0);
+    vote(c, 3, 2, 0);
+    vote(c, 2, 2, 2);
+    vote(c, 4, 1, 1);
+    assert_null(consensus_verdict(c));
+    vote(c, 3, 2, 2);
+    assert_non_null(consensus_verdict(c));
+    consensus_free(c);
+}
+
 static void the_largest_group_fits(void **state)
 {
     (void)state;
@@ -152,6 +189,7 @@ int main(void)
         cmocka_unit_test(the_layout_is_fixed),
         cmocka_unit_test(nonsense_changes_nothing),
         cmocka_unit_test(damaged_messages_do_no_harm),
+        cmocka_unit_test(a_vote_counts_only_in_its_own_ballot),
         cmocka_unit_test(the_largest_group_fits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
