@@ -23,7 +23,7 @@ static void partition(const player *me, unsigned far_players)
         if (far_players & ONLY(r))
             far_hosts |= ONLY(current->host_of[r]);
     meet(me);
-    if (me->rank == 0)
+    if (me->rank == lowest_of(current->losers)) /* who never dies */
         network_partition(far_hosts);
     meet(me);
 }
@@ -83,6 +83,28 @@ static void the_losers_hear_when_it_heals(player *me)
     take_back(me, losers);
 }
 
+/* The hosts share a kernel, so the losers see the death; but they never saw the victim's vote. */
+static void a_death_among_the_winners_does_not_help_the_losers(player *me)
+{
+    const unsigned losers = current->losers, winners = all_but(me, losers);
+    const unsigned victim = ONLY(lowest_of(winners));
+    join_across_hosts(me);
+    partition(me, losers);
+    if (is_among(me, winners))
+        shrink(me);
+    lose(me, victim);
+    if (is_among(me, losers)) {
+        check_cannot_shrink(me);
+    } else {
+        shrink(me);
+        check_members(me, winners & ~victim);
+    }
+    partition(me, 0);
+    if (is_among(me, losers))
+        check_dropped(me);
+    meet(me);
+}
+
 static void it_heals_before_anyone_shrinks(player *me)
 {
     join_across_hosts(me);
@@ -101,6 +123,7 @@ static void partitions(player *me)
         {only_one_side_goes_on, 2, {0, 1}, .losers = ONLY(1)},
         {the_losers_hear_when_it_heals, 6, {0, 1, 1, 2, 0, 2}, .losers = ONLY(0) | ONLY(4)},
         {it_heals_before_anyone_shrinks, 5, {0, 0, 1, 2, 2}, .losers = FIRST(2)},
+        {a_death_among_the_winners_does_not_help_the_losers, 3, {0, 1, 2}, .losers = ONLY(1)},
     };
     network_create(HOSTS);
     for (current = splits; current < splits + COUNT_OF(splits); current++) {
