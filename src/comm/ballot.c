@@ -260,7 +260,6 @@ static plait_status cast_locked(plait_comm *comm, uint64_t which, uint64_t numbe
     b->deadline = clock_now() + timeout;
     b->is_awaited = out != NULL;
     reach_all(b);
-    health_tell_deaths(comm);
     update(b);
     consensus_join(b->consensus, number);
     update(b);

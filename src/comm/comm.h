@@ -12,9 +12,9 @@ typedef enum whereabouts { SILENT, UNAWARE, PRESENT } whereabouts;
 typedef struct member {
     peer *peer;
     int host;
-    int original_rank;         /* before the shrinks that led here */
-    bool was_lost;             /* and `peer` is a new attempt to reach it */
-    bool told_gone, told_dead; /* what we have passed on about it */
+    int original_rank; /* before the shrinks that led here */
+    bool was_lost;     /* and `peer` is a new attempt to reach it */
+    bool loss_told;
     atomic_bool looked_for;
 
     /* From its farewell; `has_left` is stored last. */

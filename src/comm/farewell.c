@@ -31,6 +31,7 @@ static void apply_farewell(plait_comm *comm, const farewell *words)
     if (words->aborted && comm->hosts != 1) {
         farewell relayed = *words;
         relayed.link_bytes = 0;
+        relayed.moved_on = true; /* hearsay, which may have overtaken its votes */
         comm_tell_connected(comm, NOTICE_LEFT, &relayed, sizeof(relayed));
     }
     ballots_update(comm);

@@ -124,25 +124,8 @@ void health_drop(plait_comm *comm)
     bell_ring(self.bell);
 }
 
-/* Across hosts most members have no connection to the one that was lost. */
-typedef struct vanishing {
-    uint64_t endpoint, is_dead;
-} vanishing;
-
-static void tell_vanishing(const plait_comm *comm, const peer *p)
-{
-    if (comm->hosts != 1)
-        comm_tell_connected(comm, NOTICE_VANISHED, &(vanishing){p->card.id, p->is_dead},
-                            sizeof(vanishing));
-}
-
-void health_tell_deaths(const plait_comm *comm)
-{
-    for (int r = 0; r < comm->size; r++)
-        if (comm->members[r].peer->is_dead && !comm->members[r].has_left)
-            tell_vanishing(comm, comm->members[r].peer);
-}
-
+/* Across hosts most members have no connection to one that is lost, so they are told. That is no
+ * proof of a death, which only travels inside a ballot, together with the dead rank's votes. */
 static void member_changed(peer *p)
 {
     /* One that never reached it cannot know whether it said farewell to the others. */
@@ -153,12 +136,11 @@ static void member_changed(peer *p)
             if (m->peer != p || m->has_left)
                 continue;
             is_member = comm->troubled = true;
-            is_news |= is_lost && (!m->told_gone || (p->is_dead && !m->told_dead));
-            m->told_gone |= is_lost;
-            m->told_dead |= is_lost && p->is_dead;
+            is_news |= is_lost && !m->loss_told;
+            m->loss_told |= is_lost;
         }
-        if (is_news)
-            tell_vanishing(comm, p);
+        if (is_news && comm->hosts != 1)
+            comm_tell_connected(comm, NOTICE_VANISHED, &p->card.id, sizeof(p->card.id));
         if (is_member)
             ballots_update(comm);
     }
@@ -167,23 +149,17 @@ static void member_changed(peer *p)
 static void vanishing_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;
-    const vanishing *news = body;
-    peer *lost = peer_find(news->endpoint);
-    if (news->endpoint == self.card.id)
-        return;
-    /* If we have a connection to it, that will tell, after its last words. */
-    if (lost != NULL && !lost->introduced) {
-        lost->gone_by_report = true;
-        peer_drop(lost, fail(PLAIT_ERR_PEER, news->is_dead ? "died" : DIED_FAR_AWAY));
-    }
-    if (news->is_dead)
-        peer_report_dead(news->endpoint);
+    peer *lost = peer_find(*(const uint64_t *)body);
+    if (lost == NULL || lost->introduced)
+        return; /* our own connection will tell, after its last words */
+    lost->gone_by_report = true;
+    peer_drop(lost, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
 }
 
 __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
-    peer_handle(NOTICE_VANISHED, sizeof(vanishing), vanishing_received);
+    peer_handle(NOTICE_VANISHED, sizeof(uint64_t), vanishing_received);
     peer_handle_change(member_changed);
 }
 

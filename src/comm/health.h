@@ -68,9 +68,6 @@ void health_look_for_locked(plait_comm *comm, int rank);
 /* The others have gone on without this rank. */
 void health_drop(plait_comm *comm);
 
-/* Tells every connected member of the deaths that we have proof of. */
-void health_tell_deaths(const plait_comm *comm);
-
 /* Gives a communicator that has just been seated the news that came before it. */
 void health_catch_up(plait_comm *comm);
 void farewells_catch_up(plait_comm *comm);
