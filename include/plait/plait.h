@@ -8,6 +8,7 @@
 #include <plait/group.h>
 #include <plait/info.h>
 #include <plait/memory.h>
+#include <plait/path.h>
 #include <plait/ranktable.h>
 #include <plait/status.h>
 #include <plait/stream.h>

@@ -30,6 +30,12 @@ bool address_is_ipv4(const ip_address *ip)
     return memcmp(ip->ip, ipv4_prefix, sizeof(ipv4_prefix)) == 0;
 }
 
+bool address_is_unspecified(const ip_address *ip)
+{
+    const size_t prefix = address_is_ipv4(ip) ? sizeof(ipv4_prefix) : 0;
+    return memcmp(ip->ip + prefix, &in6addr_any, sizeof(ip->ip) - prefix) == 0;
+}
+
 bool address_is_loopback(const ip_address *ip)
 {
     return address_is_ipv4(ip) ? ip->ip[12] == 127 : memcmp(ip->ip, &in6addr_loopback, 16) == 0;
@@ -151,22 +157,57 @@ static bool name_matches(const char *name, const char *pattern)
     return excluding;
 }
 
+static bool is_usable(const struct ifaddrs *i, int family)
+{
+    if (i->ifa_addr == NULL || i->ifa_addr->sa_family != family || !(i->ifa_flags & IFF_UP) ||
+        (allowed_family() != AF_UNSPEC && allowed_family() != family))
+        return false;
+    const ip_address ip = from_sockaddr(i->ifa_addr);
+    const bool link_local = ip.ip[0] == 0xfe && (ip.ip[1] & 0xc0) == 0x80;
+    return !link_local;
+}
+
+/* IPv4 comes first. NULL if there is none. */
+static const struct ifaddrs *find_backup(const struct ifaddrs *all)
+{
+    static const int families[] = {AF_INET, AF_INET6};
+    const char *wanted = option_text(OPTION_BACKUP_IFNAME);
+    for (size_t f = 0; f < COUNT_OF(families) && *wanted != '\0'; f++)
+        for (const struct ifaddrs *i = all; i != NULL; i = i->ifa_next)
+            if (is_usable(i, families[f]) && name_matches(i->ifa_name, wanted))
+                return i;
+    return NULL;
+}
+
 /* Adds the usable addresses of one family on the interfaces that match both patterns. */
 static int collect(const struct ifaddrs *all, int family, const char *wanted, const char *tier,
                    ip_address out[MAX_ADDRESSES], int count)
 {
-    if (allowed_family() != AF_UNSPEC && allowed_family() != family)
-        return count;
-    for (const struct ifaddrs *i = all; i != NULL && count < MAX_ADDRESSES; i = i->ifa_next) {
-        if (i->ifa_addr == NULL || i->ifa_addr->sa_family != family || !(i->ifa_flags & IFF_UP) ||
-            !name_matches(i->ifa_name, wanted) || !name_matches(i->ifa_name, tier))
-            continue;
-        const ip_address ip = from_sockaddr(i->ifa_addr);
-        const bool link_local = ip.ip[0] == 0xfe && (ip.ip[1] & 0xc0) == 0x80;
-        if (!link_local)
-            out[count++] = ip;
-    }
+    const struct ifaddrs *backup = find_backup(all);
+    for (const struct ifaddrs *i = all; i != NULL && count < MAX_ADDRESSES; i = i->ifa_next)
+        if (is_usable(i, family) && name_matches(i->ifa_name, wanted) &&
+            name_matches(i->ifa_name, tier) &&
+            (backup == NULL || strcmp(i->ifa_name, backup->ifa_name) != 0))
+            out[count++] = from_sockaddr(i->ifa_addr);
     return count;
+}
+
+plait_status address_own_backup(ip_address *out)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return fail_errno("cannot list the network interfaces");
+    const struct ifaddrs *backup = find_backup(all);
+    const bool found = backup != NULL;
+    if (found)
+        *out = from_sockaddr(backup->ifa_addr);
+    freeifaddrs(all);
+    if (found)
+        return PLAIT_OK;
+    return fail(PLAIT_ERR_ARG,
+                "no interface that is up has an address for PLAIT_BACKUP_IFNAME=\"%.80s\" and "
+                "PLAIT_IP_VERSION=%s; `ip addr` lists them",
+                option_text(OPTION_BACKUP_IFNAME), option_text(OPTION_IP_VERSION));
 }
 
 plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count)
@@ -188,8 +229,9 @@ plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count)
     if (*count > 0)
         return PLAIT_OK;
     return fail(PLAIT_ERR_ARG,
-                "no interface that is up has an address for PLAIT_IFNAME=\"%.80s\" and "
+                "no interface that is up%s has an address for PLAIT_IFNAME=\"%.80s\" and "
                 "PLAIT_IP_VERSION=%s; `ip addr` lists them, and PLAIT_TRANSPORTS=shm needs none",
+                *option_text(OPTION_BACKUP_IFNAME) != '\0' ? ", other than the backup," : "",
                 setting, option_text(OPTION_IP_VERSION));
 }
 
@@ -240,13 +282,26 @@ static bool dialed_itself(int fd, const any_sockaddr *target, socklen_t length)
            memcmp(&own, target, length) == 0;
 }
 
-int socket_dial(const address *where)
+/* Routing rules may choose the interface by the source. If this fails, the kernel picks one. */
+static void bind_source(int fd, const ip_address *from)
+{
+    address source = {.ip = *from};
+    source.ip.port = 0;
+    any_sockaddr name;
+    const socklen_t length = to_sockaddr(&source, &name);
+    set_flag(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    (void)bind(fd, &name.any, length);
+}
+
+int socket_dial(const address *where, const ip_address *from)
 {
     any_sockaddr name;
     const socklen_t length = to_sockaddr(where, &name);
     const int fd = socket_open(where, name.any.sa_family);
     if (fd < 0)
         return -1;
+    if (from != NULL)
+        bind_source(fd, from);
     if (connect(fd, &name.any, length) == 0 || errno == EINPROGRESS) {
         if (where->unix_name != 0 || !dialed_itself(fd, &name, length))
             return fd;

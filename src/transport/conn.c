@@ -2,6 +2,7 @@
 #include "transport/conn_internal.h"
 
 #include "base/process.h"
+#include "transport/tether.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,6 +49,7 @@ void conn_close(conn *c)
 {
     if (c == NULL)
         return;
+    tether_free(c->tether);
     conn_detach(c);
     timer_cancel(&c->lost_packet);
     list_remove(&c->node);
@@ -59,7 +61,10 @@ void conn_close(conn *c)
 
 void conn_stop_reading(conn *c)
 {
-    shutdown(c->watch.fd, SHUT_RD);
+    if (c->tether != NULL)
+        tether_end(c->tether);
+    else
+        shutdown(c->watch.fd, SHUT_RD);
 }
 
 int conn_into_socket(conn *c)
@@ -96,9 +101,11 @@ static void broke(conn *c, plait_status status)
         c->handshake->closed(c, status);
 }
 
-static ssize_t write_some(int socket, const void *data, size_t bytes, int fd)
+static ssize_t write_some(conn *c, const void *data, size_t bytes, int fd)
 {
     struct iovec piece = {(void *)data, bytes};
+    if (c->tether != NULL)
+        return tether_send(c->tether, &piece, 1);
     struct msghdr message = {.msg_iov = &piece, .msg_iovlen = 1};
     fd_room room = {.bytes = {0}};
     if (fd >= 0) {
@@ -109,7 +116,7 @@ static ssize_t write_some(int socket, const void *data, size_t bytes, int fd)
         room.header.cmsg_type = SCM_RIGHTS;
         memcpy(CMSG_DATA(&room.header), &fd, sizeof(fd));
     }
-    return sendmsg(socket, &message, MSG_NOSIGNAL);
+    return sendmsg(c->watch.fd, &message, MSG_NOSIGNAL);
 }
 
 static void flush(conn *c);
@@ -123,7 +130,7 @@ static void flush(conn *c)
 {
     bool full = false;
     list_each (outgoing, out, &c->outbox) {
-        const ssize_t sent = write_some(c->watch.fd, out->data + out->sent, out->bytes - out->sent,
+        const ssize_t sent = write_some(c, out->data + out->sent, out->bytes - out->sent,
                                         out->sent == 0 ? out->fd : -1);
         if (sent > 0 && (out->sent += sent) == out->bytes) {
             drop_outgoing(out);
@@ -135,7 +142,8 @@ static void flush(conn *c)
             timer_set(&c->timer, MILLISECOND, flush_later);
         break;
     }
-    if (full != c->awaits_room)
+    /* A tether that has moved puts the watch back with both events. */
+    if (full != c->awaits_room || c->tether != NULL)
         watch_change(&c->watch, full ? EPOLLIN | EPOLLOUT : EPOLLIN);
     c->awaits_room = full;
 }
@@ -170,7 +178,7 @@ void conn_send_now(conn *c, uint32_t type, const void *body, size_t bytes)
 {
     uint32_t whole[2 + MAX_HANDSHAKE_BYTES / sizeof(uint32_t)] = {type, bytes};
     memcpy(whole + 2, body, bytes);
-    write_some(c->watch.fd, whole, sizeof(c->header) + bytes, -1);
+    write_some(c, whole, sizeof(c->header) + bytes, -1);
 }
 
 /* Reads no further than asked, since a link may take over the socket after any packet. */
@@ -180,11 +188,13 @@ static plait_status read_some(conn *c, void *into, size_t bytes)
     fd_room room;
     struct msghdr message = {
         .msg_iov = &piece, .msg_iovlen = 1, .msg_control = &room, .msg_controllen = sizeof(room)};
-    if (!c->is_open)
+    if (!c->is_open || c->tether != NULL)
         message.msg_controllen = 0; /* the kernel drops a stranger's descriptors */
-    const ssize_t got = recvmsg(c->watch.fd, &message, MSG_CMSG_CLOEXEC);
+    const ssize_t got = c->tether != NULL ? tether_recv(c->tether, into, bytes)
+                                          : recvmsg(c->watch.fd, &message, MSG_CMSG_CLOEXEC);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return PLAIT_OK;
+    c->was_refused |= got < 0 && errno == ECONNREFUSED;
     if (got == 0 || (got < 0 && errno == ECONNRESET))
         return fail(PLAIT_ERR_PEER, "the connection closed");
     if (got < 0)
@@ -268,6 +278,12 @@ void conn_open(conn *c)
 {
     timer_cancel(&c->timer);
     c->is_open = true;
+    const plait_status status =
+        c->greeting.manner & TETHERED ? tether_create(c, &c->tether) : PLAIT_OK;
+    if (status != PLAIT_OK) {
+        conn_fail(c, status);
+        return;
+    }
     flush(c);
     if (c->handlers->opened != NULL)
         c->handlers->opened(c);

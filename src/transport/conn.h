@@ -12,14 +12,28 @@
 #define WIRE_VERSION 1
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire formats are little-endian structs");
 
-typedef enum conn_purpose { FOR_MEETING, FOR_NOTICES, FOR_DATA, PURPOSE_COUNT } conn_purpose;
+typedef enum conn_purpose {
+    FOR_MEETING,
+    FOR_NOTICES,
+    FOR_DATA,
+    FOR_MOVING,
+    PURPOSE_COUNT
+} conn_purpose;
 
 enum { NONCE_BYTES = 24 };
+enum { NOBODY, DIALER, ACCEPTOR };
+
+/* How the dialer came. */
+enum {
+    TETHERED = 1, /* both ends have a backup, so the connection can move: see tether.h */
+    ON_BACKUP = 2,
+    FELL_BACK = 4, /* the path that it preferred did not answer */
+};
 
 /* What both ends vouch for in the handshake. */
 typedef struct greeting {
     uint32_t speaker; /* keeps one end's proof from serving as the other's */
-    uint32_t purpose;
+    uint16_t purpose, manner;
     uint64_t job;
     uint64_t from, to; /* endpoint ids; `to` is 0 for whoever listens */
     uint8_t dialer_nonce[NONCE_BYTES], acceptor_nonce[NONCE_BYTES];
@@ -47,6 +61,8 @@ struct conn {
     greeting greeting;
     credential credential;
     bool is_open, is_local;
+    bool was_refused;      /* a dial reached the listener's host, but not the listener */
+    struct tether *tether; /* or NULL; whoever takes the socket takes this first */
 
     /* The rest is private to conn.c and handshake.c. */
     watch watch;

@@ -117,14 +117,21 @@ plait_status keyring_hold(const credential *held)
     return PLAIT_OK;
 }
 
+void keyring_revoke(const credential *held)
+{
+    key_entry *entry = find(held);
+    if (entry != NULL)
+        list_remove(&entry->node);
+    free(entry);
+}
+
 void keyring_release(const credential *held)
 {
     key_entry *entry = find(held);
     if (entry == NULL || --entry->holders > 0)
         return;
     keyring.retired[keyring.retirements++ % COUNT_OF(keyring.retired)] = *held;
-    list_remove(&entry->node);
-    free(entry);
+    keyring_revoke(held);
 }
 
 const credential *keyring_match(uint64_t job, const void *transcript, size_t bytes,

@@ -32,6 +32,7 @@ bool credential_verify(const credential *held, const void *transcript, size_t by
 /* The key ring counts holders, and needs the control lock. */
 plait_status keyring_hold(const credential *held);
 void keyring_release(const credential *held);
+void keyring_revoke(const credential *held); /* unlike a released one, it is refused at once */
 
 /* The credential of `job` that made `proof`, or NULL. `*known` tells whether the job is. */
 const credential *keyring_match(uint64_t job, const void *transcript, size_t bytes,

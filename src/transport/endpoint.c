@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/shm.h"
 #include "base/text.h"
+#include "transport/path.h"
 #include "transport/peer_internal.h"
 
 #include <string.h>
@@ -11,11 +12,16 @@
 
 endpoint self;
 
-static listener listeners[1 + MAX_ADDRESSES];
+static listener listeners[1 + MAX_ADDRESSES], backup_listener;
+
+static struct suggestion {
+    ip_address first, backup; /* all zeroes for none */
+} suggested;
 
 static void forget_in_child(void)
 {
     self = (endpoint){0};
+    suggested = (struct suggestion){0};
 }
 
 __attribute__((constructor)) static void at_load(void)
@@ -37,27 +43,84 @@ static card describe_process(void)
     return own;
 }
 
+static bool is_same_host(const ip_address *a, const ip_address *b)
+{
+    return memcmp(a->ip, b->ip, sizeof(a->ip)) == 0;
+}
+
+static plait_status listen_at(listener *l, ip_address ip, ip_address *out)
+{
+    address where = {.ip = ip};
+    const plait_status status = listener_open(l, &where);
+    if (status == PLAIT_OK) {
+        *out = where.ip;
+        char text[ADDRESS_TEXT_BYTES];
+        log_info("listening on %s%s", address_text(&where, text),
+                 l == &backup_listener ? " as the backup" : "");
+    }
+    return status;
+}
+
+/* Peers learn the port from our card, so any will do if the suggested one is taken. */
+static bool follow_suggestion(listener *l, option overrule, ip_address ip, ip_address *out)
+{
+    if (*option_text(overrule) != '\0' || address_is_unspecified(&ip))
+        return false;
+    if (listen_at(l, ip, out) == PLAIT_OK)
+        return true;
+    ip.port = 0;
+    return listen_at(l, ip, out) == PLAIT_OK;
+}
+
+static plait_status listen_on_backup(card *own)
+{
+    if (*option_text(OPTION_BACKUP_IFNAME) == '\0') {
+        if (!is_same_host(&suggested.backup, &suggested.first))
+            follow_suggestion(&backup_listener, OPTION_BACKUP_IFNAME, suggested.backup,
+                              &own->backup);
+        return PLAIT_OK;
+    }
+    ip_address ip;
+    const plait_status status = address_own_backup(&ip);
+    return status == PLAIT_OK ? listen_at(&backup_listener, ip, &own->backup) : status;
+}
+
 /* An address that cannot be bound, such as an IPv6 one still being checked, is left out. */
 static plait_status listen_on_network(card *own)
 {
-    ip_address candidates[MAX_ADDRESSES];
+    plait_status status = listen_on_backup(own);
+    if (status != PLAIT_OK)
+        return status;
     int count = 0, listening = 0;
-    plait_status status = address_list_own(candidates, &count);
-    for (int i = 0; i < count; i++) {
-        address where = {.ip = candidates[i]};
-        status = listener_open(&listeners[1 + listening], &where);
-        if (status != PLAIT_OK)
+    if (!is_same_host(&suggested.first, &own->backup) &&
+        follow_suggestion(&listeners[1], OPTION_IFNAME, suggested.first, &own->addresses[0]))
+        listening++;
+
+    ip_address candidates[MAX_ADDRESSES];
+    status = address_list_own(candidates, &count);
+    for (int i = 0; i < count && listening < MAX_ADDRESSES; i++) {
+        if (is_same_host(&candidates[i], &own->addresses[0]) ||
+            is_same_host(&candidates[i], &own->backup))
             continue;
-        own->addresses[listening++] = where.ip;
-        char text[ADDRESS_TEXT_BYTES];
-        log_info("listening on %s", address_text(&where, text));
+        status = listen_at(&listeners[1 + listening], candidates[i], &own->addresses[listening]);
+        listening += status == PLAIT_OK;
     }
-    return listening > 0 ? PLAIT_OK : status;
+    if (listening > 0)
+        return PLAIT_OK;
+    if (status == PLAIT_OK) { /* the suggested backup is the only address, so it is no backup */
+        own->addresses[0] = own->backup;
+        own->backup = (ip_address){0};
+    } else if (own->backup.port != 0) {
+        listener_close(&backup_listener);
+    }
+    return status;
 }
 
 plait_status endpoint_open(void)
 {
-    heartbeat_set_patience((instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);
+    const instant silence = (instant)option_number(OPTION_SILENCE_MS) * MILLISECOND;
+    heartbeat_set_patience(silence);
+    path_set_pace(silence);
     if (self.bell != NULL)
         return PLAIT_OK;
     plait_status status = crypto_start();
@@ -89,5 +152,7 @@ plait_status endpoint_open(void)
 
 void endpoint_suggest_paths(const ip_address *first, const ip_address *backup)
 {
-    (void)first, (void)backup;
+    static const ip_address none;
+    suggested.first = first != NULL ? *first : none;
+    suggested.backup = backup != NULL ? *backup : none;
 }

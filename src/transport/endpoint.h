@@ -19,6 +19,7 @@ typedef struct card {
     int32_t pid;
     uint32_t transports;
     ip_address addresses[MAX_ADDRESSES];
+    ip_address backup; /* on a second path, if its port is not 0 */
     char host[64];
 } card;
 

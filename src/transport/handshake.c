@@ -19,7 +19,6 @@
 #include <sys/socket.h>
 
 enum { CHALLENGE = 0x69616c70 /* "plai" */, HELLO, WELCOME, REFUSAL };
-enum { DIALER = 1, ACCEPTOR };
 typedef enum refusal { WRONG_PLACE, WRONG_SECRET } refusal;
 
 typedef struct challenge {
@@ -169,11 +168,27 @@ typedef struct dialing {
     route way;
     int stop, redials;
     bool challenged;
+    bool has_had_more_time;              /* the current stop */
+    bool any_unanswered, surely_refused; /* in this round of the stops */
     plait_status verdict;
     char attempts[640]; /* each address tried, and what came of it */
 } dialing;
 
 static void dial_stop(conn *c);
+
+static bool is_at_backup(const dialing *d)
+{
+    return route_has_backup(&d->way) && d->stop == d->way.backup_stop;
+}
+
+static uint16_t manner_of(const conn *c)
+{
+    const dialing *d = c->dialing;
+    if (!route_has_backup(&d->way))
+        return 0;
+    return (c->greeting.purpose != FOR_MOVING ? TETHERED : 0) | (is_at_backup(d) ? ON_BACKUP : 0) |
+           (is_at_backup(d) != route_prefers_backup(&d->way) ? FELL_BACK : 0);
+}
 
 /* Moves past the current address, for the reason in the error text. */
 static void note_attempt(conn *c, plait_status status)
@@ -184,6 +199,10 @@ static void note_attempt(conn *c, plait_status status)
                 address_text(&d->way.stops[d->stop], text), plait_last_error());
     if (status != PLAIT_ERR_PEER)
         d->verdict = status; /* says more than that nobody was there */
+    /* A lesser address, such as a container bridge's, may well lead to some other host. */
+    const int best_first_stop = route_prefers_backup(&d->way) ? 1 : 0;
+    d->surely_refused |= c->was_refused && (d->stop == best_first_stop || is_at_backup(d));
+    c->was_refused = false;
     d->stop++;
 }
 
@@ -199,32 +218,56 @@ static void redial(timer *t)
     dial_stop(CONTAINER_OF(t, conn, timer));
 }
 
-/* A process that has accepted but does not answer may only be stopped, so it keeps its chance. */
+/* A process that has accepted but does not answer may only be stopped, so it keeps its chance.
+ * With two paths that chance is limited, since the path may have failed in mid-handshake. */
 static void connect_expired(timer *t)
 {
     conn *c = CONTAINER_OF(t, conn, timer);
     struct tcp_info info;
     socklen_t length = sizeof(info);
-    if (getsockopt(c->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
-        info.tcpi_state == TCP_SYN_SENT)
+    dialing *d = c->dialing;
+    if (d->has_had_more_time ||
+        (getsockopt(c->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+         info.tcpi_state == TCP_SYN_SENT)) {
+        d->any_unanswered = true;
         give_up_stop(c, fail(PLAIT_ERR_PEER, "no answer"));
+    } else if (route_has_backup(&d->way)) {
+        d->has_had_more_time = true;
+        timer_set(t, CONNECT_PATIENCE, connect_expired);
+    }
+}
+
+/* False if every stop has had its last chance. */
+static bool has_stop_left(dialing *d)
+{
+    if (d->stop == d->way.count && route_has_backup(&d->way) && d->any_unanswered &&
+        !d->surely_refused && d->verdict == PLAIT_ERR_PEER) {
+        d->stop = 0;
+        d->any_unanswered = false;
+        d->attempts[0] = '\0';
+        d->way.patience += d->way.patience < CONNECT_PATIENCE ? d->way.patience / 2 : 0;
+    }
+    return d->stop < d->way.count;
 }
 
 /* Starts on the current address, or the next that does not fail at once. */
 static plait_status try_stops(conn *c)
 {
     dialing *d = c->dialing;
-    while (d->stop < d->way.count) {
+    while (has_stop_left(d)) {
         const address *where = &d->way.stops[d->stop];
         c->is_local = where->unix_name != 0;
-        d->challenged = false;
-        const int fd = socket_dial(where);
+        c->greeting.manner = manner_of(c);
+        d->challenged = d->has_had_more_time = false;
+        const int fd = socket_dial(where, is_at_backup(d) ? &d->way.own_backup : NULL);
         if (fd < 0 && errno == EAGAIN) { /* its backlog is full */
             timer_set(&c->timer, MILLISECOND, redial);
             return PLAIT_OK;
         }
         if (fd >= 0) {
-            if (d->stop + 1 < d->way.count)
+            if (route_has_backup(&d->way))
+                timer_set(&c->timer, d->way.patience, connect_expired);
+            else if (d->stop + 1 < d->way.count)
                 timer_set(&c->timer, CONNECT_PATIENCE, connect_expired);
             return conn_attach(c, fd);
         }
@@ -232,6 +275,7 @@ static plait_status try_stops(conn *c)
             return fail_errno("cannot open a socket");
         note_attempt(c, fail(PLAIT_ERR_PEER, "%s", strerrordesc_np(errno)));
     }
+    c->was_refused = d->surely_refused;
     return fail(d->verdict, "tried %s", d->attempts);
 }
 
@@ -274,7 +318,8 @@ static plait_status judge_reply(conn *c, const packet *p)
     const bool welcomed = p->type == WELCOME && p->bytes == PROOF_BYTES && c->dialing->challenged;
     if (!refused && !welcomed)
         return fail(PLAIT_ERR_PEER, "it does not speak plait's protocol");
-    if (refused && *(const uint32_t *)p->body == WRONG_PLACE)
+    c->was_refused = refused && *(const uint32_t *)p->body == WRONG_PLACE;
+    if (c->was_refused)
         return fail(PLAIT_ERR_PEER, "it is not in this job");
     c->greeting.speaker = ACCEPTOR;
     if (refused || !credential_verify(&c->credential, &c->greeting, sizeof(greeting), p->body))

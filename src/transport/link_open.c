@@ -3,6 +3,7 @@
 #include "transport/link_internal.h"
 
 #include "base/log.h"
+#include "transport/path.h"
 
 static peer_link *link_of(peer *p)
 {
@@ -93,7 +94,7 @@ static void make_rings(peer *p)
     install(p, status, w);
 }
 
-static void socket_opened(conn *c)
+static void take_socket(conn *c)
 {
     peer *p = c->owner != NULL ? c->owner : peer_find(c->greeting.from);
     if (p == NULL) {
@@ -101,23 +102,45 @@ static void socket_opened(conn *c)
         return;
     }
     wire *w = NULL;
-    const plait_status status = wire_tcp_open(p, conn_into_socket(c), &w);
     p->holders++;
+    path_adopt(p, c);
+    struct tether *movable = c->tether;
+    c->tether = NULL;
+    const plait_status status = wire_tcp_open(p, conn_into_socket(c), movable, &w);
     install(p, status, w);
     if (p->link != NULL)
         p->link->dialing = NULL;
     peer_release(p);
 }
 
+/* A dialer with two paths may drop a socket that the acceptor thinks open, and try the other path.
+ * So it confirms the one that it keeps, with an empty packet. */
+static void socket_opened(conn *c)
+{
+    const bool dialled = c->owner != NULL;
+    if (c->tether != NULL && dialled)
+        conn_send(c, 0, NULL, 0, -1);
+    if (c->tether == NULL || dialled)
+        take_socket(c);
+}
+
+static void socket_confirmed(conn *c, const packet *confirmation)
+{
+    (void)confirmation;
+    take_socket(c);
+}
+
 static void socket_failed(conn *c, plait_status status)
 {
     peer *p = c->owner;
+    if (p == NULL)
+        return;
     p->link->dialing = NULL;
     bell_ring(self.bell);
     install(p, status, NULL);
 }
 
-static const conn_handlers socket_handlers = {.opened = socket_opened, .closed = socket_failed};
+static const conn_handlers socket_handlers = {socket_opened, socket_confirmed, socket_failed};
 
 void link_peer_ready(peer *p)
 {
@@ -130,7 +153,7 @@ void link_peer_ready(peer *p)
     } else if (p->is_local || peer_is_self(p)) {
         make_rings(p);
     } else {
-        const route way = route_make(0, p->card.addresses);
+        const route way = path_route(p);
         conn *c;
         const plait_status status =
             conn_dial(&way, FOR_DATA, p->card.id, &p->credential, &socket_handlers, p, &c);

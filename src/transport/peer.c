@@ -84,6 +84,7 @@ void peer_release(peer *p)
     vigil_end(&p->vigil);
     timer_cancel(&p->burial);
     timer_cancel(&p->last_words);
+    timer_cancel(&p->path_check);
     link_free(p->link);
     shm_unmap(&p->bell_page);
     for (int i = 0; i < MAX_ARENAS; i++)
@@ -118,6 +119,8 @@ void peer_drop(peer *p, plait_status status)
         conn_close(c);
     p->voice = NULL;
     p->silent_since = 0;
+    if (!list_empty(&p->tethers)) /* its link may be on a dead path, and will not move now */
+        peer_wind_down(p);
     vigil_hurry(&p->vigil);
     peer_changed(p);
     pronounce_if_dead(p);

@@ -16,6 +16,7 @@ typedef enum notice_type {
     NOTICE_CARD, /* first on each connection; on one host it brings the sender's bell */
     NOTICE_PING, /* heartbeat.c */
     NOTICE_PONG,
+    NOTICE_PATH,        /* path.c */
     NOTICE_ARENA,       /* arena.c */
     NOTICE_LINK_WANTED, /* link_open.c */
     NOTICE_LINK_RINGS,
@@ -31,6 +32,13 @@ typedef enum notice_type {
     NOTICE_DROPPED,
     NOTICE_COUNT,
 } notice_type;
+
+/* Which of two paths a pair of processes should use. They tell each other, and the later wins. */
+typedef struct path_choice {
+    uint64_t number;
+    uint32_t backup;
+    uint32_t is_forced; /* by a failure of the other path, rather than asked for */
+} path_choice;
 
 typedef struct peer {
     list_node node;
@@ -72,6 +80,9 @@ typedef struct peer {
     timer burial, last_words;
     int quiet_beats;
     bool owes_pong;
+    path_choice path;
+    list tethers;
+    timer path_check;
 } peer;
 
 /* Shared memory that a peer has sent for a communicator's rank. */

@@ -2,6 +2,7 @@
 #include "transport/peer_internal.h"
 
 #include "transport/link.h"
+#include "transport/path.h"
 
 /* The body of NOTICE_CARD. */
 typedef struct introduction {
@@ -69,6 +70,7 @@ static void card_received(conn *c, const packet *news)
         p->holders++;
     } else if (peer_hold(&far->card, &c->credential, &p) == PLAIT_OK) {
         add_conn(p, c);
+        path_adopt(p, c);
     } else {
         conn_close(c);
         return;
@@ -141,7 +143,13 @@ static void closed(conn *c, plait_status status)
         carry_on_without(p, c);
 }
 
-static const conn_handlers notice_handlers = {.received = received, .closed = closed};
+static void opened(conn *c)
+{
+    if (c->owner != NULL)
+        path_adopt(c->owner, c);
+}
+
+static const conn_handlers notice_handlers = {opened, received, closed};
 
 static plait_status dial(peer *p, route way)
 {
@@ -177,7 +185,7 @@ void peer_connect(peer *p)
     peer_watch(p);
     const plait_status status =
         p->card.transports & self.card.transports & ALLOWS_TCP
-            ? dial(p, route_make(0, p->card.addresses))
+            ? dial(p, path_route(p))
             : fail(PLAIT_ERR_PEER, "it is dead or on another host, and PLAIT_TRANSPORTS does not "
                                    "allow tcp on both ranks");
     if (status != PLAIT_OK)

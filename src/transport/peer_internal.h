@@ -1,4 +1,4 @@
-/* What peer.c, peer_conn.c and heartbeat.c share. All of it needs the control lock. */
+/* What the files that look after peers share. All of it needs the control lock. */
 #ifndef TRANSPORT_PEER_INTERNAL_H
 #define TRANSPORT_PEER_INTERNAL_H
 

@@ -39,8 +39,8 @@ struct wire {
     const _Atomic uint32_t *peer_revocations;
 };
 
-/* Both need the control lock, and own their last input even on failure. */
-plait_status wire_tcp_open(peer *p, int socket, wire **out);
+/* Both need the control lock, and own their inputs, other than the peer, even on failure. */
+plait_status wire_tcp_open(peer *p, int socket, struct tether *or_null, wire **out);
 plait_status wire_shm_open(peer *p, mapping rings, wire **out);
 
 /* Of the shared memory for a pair of rings. */

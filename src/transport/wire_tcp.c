@@ -1,5 +1,7 @@
 #include "transport/wire.h"
 
+#include "transport/tether.h"
+
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -15,6 +17,7 @@
 typedef struct tcp_wire {
     wire wire;
     watch watch;
+    tether *tether; /* if both ends have a backup path */
     _Atomic uint32_t armed_for;
     size_t start, end;
     char ahead[READ_AHEAD_BYTES];
@@ -29,8 +32,17 @@ static ssize_t outcome(ssize_t moved)
 
 static ssize_t tcp_write(wire *w, const struct iovec *pieces, int count)
 {
+    const tcp_wire *t = (tcp_wire *)w;
+    if (t->tether != NULL)
+        return outcome(tether_send(t->tether, pieces, count));
     const struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
-    return outcome(sendmsg(((tcp_wire *)w)->watch.fd, &message, MSG_NOSIGNAL));
+    return outcome(sendmsg(t->watch.fd, &message, MSG_NOSIGNAL));
+}
+
+static ssize_t receive(const tcp_wire *t, void *into, size_t bytes)
+{
+    return outcome(t->tether != NULL ? tether_recv(t->tether, into, bytes)
+                                     : recv(t->watch.fd, into, bytes, 0));
 }
 
 static ssize_t tcp_read(wire *w, void *into, size_t bytes, bool streaming)
@@ -39,8 +51,8 @@ static ssize_t tcp_read(wire *w, void *into, size_t bytes, bool streaming)
     tcp_wire *t = (tcp_wire *)w;
     if (t->start == t->end) {
         if (bytes >= sizeof(t->ahead))
-            return outcome(recv(t->watch.fd, into, bytes, 0));
-        const ssize_t got = outcome(recv(t->watch.fd, t->ahead, sizeof(t->ahead), 0));
+            return receive(t, into, bytes);
+        const ssize_t got = receive(t, t->ahead, sizeof(t->ahead));
         if (got <= 0)
             return got;
         t->start = 0;
@@ -69,8 +81,11 @@ static void tcp_ready(watch *ready)
 
 static bool tcp_is_delivered(wire *w)
 {
+    const tcp_wire *t = (tcp_wire *)w;
+    if (t->tether != NULL)
+        return tether_is_delivered(t->tether);
     int unacknowledged;
-    return ioctl(((tcp_wire *)w)->watch.fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
+    return ioctl(t->watch.fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0;
 }
 
 static void tcp_acknowledge(wire *w)
@@ -81,29 +96,38 @@ static void tcp_acknowledge(wire *w)
 
 static void tcp_stop_reading(wire *w)
 {
-    shutdown(((tcp_wire *)w)->watch.fd, SHUT_RD);
+    const tcp_wire *t = (tcp_wire *)w;
+    if (t->tether != NULL)
+        tether_end(t->tether);
+    else
+        shutdown(t->watch.fd, SHUT_RD);
 }
 
 static void tcp_close(wire *w)
 {
     tcp_wire *t = (tcp_wire *)w;
+    tether_free(t->tether);
     watch_remove(&t->watch);
     fd_close(t->watch.fd);
     free(t);
 }
 
-plait_status wire_tcp_open(peer *p, int socket, wire **out)
+plait_status wire_tcp_open(peer *p, int socket, tether *or_null, wire **out)
 {
     static const wire_ops ops = {"tcp",   tcp_write,        tcp_read,        tcp_close,
                                  tcp_arm, tcp_is_delivered, tcp_acknowledge, tcp_stop_reading};
     tcp_wire *t = allocate(sizeof(*t));
     if (t == NULL) {
+        tether_free(or_null);
         fd_close(socket);
         return PLAIT_ERR_NOMEM;
     }
     t->wire = (wire){.ops = &ops, .peer = p};
     t->watch = (watch){socket, tcp_ready};
-    const plait_status status = watch_add(&t->watch, EPOLLONESHOT);
+    t->tether = or_null;
+    const plait_status status =
+        or_null != NULL ? tether_hand_over(or_null, &t->watch, EPOLLIN | EPOLLOUT | EPOLLONESHOT)
+                        : watch_add(&t->watch, EPOLLONESHOT);
     if (status == PLAIT_OK)
         *out = &t->wire;
     else

@@ -1,6 +1,7 @@
 #include "inside.h"
 
 #include "comm/comm.h"
+#include "transport/path.h"
 
 peer *peer_of_rank(const plait_comm *comm, int rank)
 {
@@ -11,7 +12,7 @@ peer_state state_of(const peer *p)
 {
     control_lock();
     const peer_state state = {peer_is_ready(p), p->gone_since != 0, p->is_dead,
-                              p->silent_since != 0};
+                              p->silent_since != 0, path_is_backup(p)};
     control_unlock();
     return state;
 }
@@ -34,6 +35,33 @@ void report_death_of(const peer *p)
 {
     control_lock();
     peer_report_dead(p->card.id);
+    control_unlock();
+}
+
+void stop_watching(peer *p)
+{
+    control_lock();
+    vigil_end(&p->vigil);
+    p->card.birth.scope = 0;
+    control_unlock();
+}
+
+void suggest_paths(const char *first, const char *backup)
+{
+    ip_address found[2][MAX_ADDRESSES];
+    bool named;
+    if (address_resolve(first, found[0], &named) != PLAIT_OK ||
+        address_resolve(backup, found[1], &named) != PLAIT_OK)
+        abort();
+    control_lock();
+    endpoint_suggest_paths(found[0], found[1]);
+    control_unlock();
+}
+
+void hasten_path_checks(void)
+{
+    control_lock();
+    path_set_pace(500 * MILLISECOND);
     control_unlock();
 }
 
