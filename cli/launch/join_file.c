@@ -15,6 +15,8 @@
 
 #define VARIABLE "PLAIT_JOIN_FILE"
 
+enum { WATCHED = IN_ACCESS | IN_DELETE | IN_MOVED_TO };
+
 static char own_folder[PATH_MAX + 32];
 
 static bool make_folder_in(const char *parent)
@@ -58,37 +60,58 @@ void join_file_clean_up(void)
         nftw(own_folder, remove_entry, 1, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+static const char *file_path(void)
+{
+    return environment_has(VARIABLE) ? getenv(VARIABLE) : "";
+}
+
 /* `part` is dirname or basename, which write to their argument. */
 static const char *path_part(char *(*part)(char *), char copy[PATH_MAX])
 {
-    const char *path = getenv(VARIABLE);
-    snprintf(copy, PATH_MAX, "%s", path != NULL ? path : "");
+    snprintf(copy, PATH_MAX, "%s", file_path());
     return part(copy);
 }
 
-int join_file_watch(void)
+join_watch join_file_watch(void)
 {
     char copy[PATH_MAX];
-    const int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (watch < 0 || inotify_add_watch(watch, path_part(dirname, copy), IN_ACCESS) >= 0)
-        return watch;
-    close(watch);
-    return -1;
+    const int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (fd < 0 || inotify_add_watch(fd, path_part(dirname, copy), WATCHED) >= 0)
+        return (join_watch){.fd = fd};
+    close(fd);
+    return (join_watch){.fd = -1};
 }
 
-bool join_file_was_read(int watch)
+/* True if that uses it up. */
+static bool went_away(join_watch *watch)
 {
+    const bool was_read = watch->is_read;
+    watch->is_read = false;
+    return was_read;
+}
+
+bool join_file_was_used(join_watch *watch)
+{
+    if (watch->fd < 0)
+        return true;
     char copy[PATH_MAX];
     const char *name = path_part(basename, copy);
     _Alignas(struct inotify_event) char events[4096];
-    bool was_read = watch < 0;
-    for (ssize_t bytes; watch >= 0 && (bytes = read(watch, events, sizeof(events))) > 0;) {
+    bool was_used = false;
+    for (ssize_t bytes; (bytes = read(watch->fd, events, sizeof(events))) > 0;) {
         for (const char *next = events; next < events + bytes;) {
             const struct inotify_event *event = (const void *)next;
-            const bool lost_track = !(event->mask & IN_ACCESS);
-            was_read |= lost_track || (event->len > 0 && strcmp(event->name, name) == 0);
             next += sizeof(*event) + event->len;
+            if (!(event->mask & WATCHED))
+                was_used = true; /* events were lost */
+            else if (event->len == 0 || strcmp(event->name, name) != 0)
+                continue;
+            else if (event->mask & IN_ACCESS)
+                watch->is_read = true;
+            else
+                was_used |= went_away(watch);
         }
     }
-    return was_read;
+    /* What other hosts do to a shared file raises no event. */
+    return (access(file_path(), F_OK) != 0 && went_away(watch)) || was_used;
 }

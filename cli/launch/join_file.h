@@ -1,5 +1,5 @@
 /* The file in which surviving ranks leave an invitation for a replacement. The launcher only names
- * it, and notices when it is read. */
+ * it, and notices when it is used. */
 #ifndef CLI_LAUNCH_JOIN_FILE_H
 #define CLI_LAUNCH_JOIN_FILE_H
 
@@ -12,10 +12,15 @@ bool join_file_prepare(void);
 /* Removes that folder, if there is one. */
 void join_file_clean_up(void);
 
-/* A descriptor for join_file_was_read, or -1 if the file cannot be watched. */
-int join_file_watch(void);
+typedef struct join_watch {
+    int fd;       /* for the caller to close; -1 if the file cannot be watched */
+    bool is_read; /* the invitation that is there now */
+} join_watch;
 
-/* Whether a process on this host has read the file since the last call; true if that is unknown. */
-bool join_file_was_read(int watch);
+join_watch join_file_watch(void);
+
+/* Whether an invitation has been used since the last call; true if that is unknown. One is used if
+ * a process on this host read it and it then went away. Only a dead writer leaves it there. */
+bool join_file_was_used(join_watch *watch);
 
 #endif

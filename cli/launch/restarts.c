@@ -1,19 +1,17 @@
 #include "restarts.h"
 
-#include "join_file.h"
-
 #include <unistd.h>
 
 void restarts_open(restarts *r, const job_spec *job)
 {
     r->job = job;
-    r->watch = job->max_restarts > 0 ? join_file_watch() : -1;
+    r->watch = job->max_restarts > 0 ? join_file_watch() : (join_watch){.fd = -1};
 }
 
 void restarts_close(restarts *r)
 {
-    if (r->watch >= 0)
-        close(r->watch);
+    if (r->watch.fd >= 0)
+        close(r->watch.fd);
 }
 
 static void stop_waiting(restarts *r, int local_rank)
@@ -26,8 +24,8 @@ void restarts_rank_ended(restarts *r, int local_rank, bool succeeded)
 {
     r->job_is_finishing |= succeeded;
     stop_waiting(r, local_rank);
-    /* Who read it is unknown. Taking all for members errs on the side of letting them run. */
-    if (r->job->max_restarts > 0 && join_file_was_read(r->watch))
+    /* Who used it is unknown. Taking all for members errs on the side of letting them run. */
+    if (r->job->max_restarts > 0 && join_file_was_used(&r->watch))
         for (int i = 0; i < r->job->local_ranks; i++)
             stop_waiting(r, i);
 }

@@ -1,13 +1,14 @@
 /* Decides which dead ranks are replaced. A replacement is of use only while a member of the group
- * lives to invite it. It counts as waiting, and not as a member, until an invitation is read. */
+ * lives to invite it. It counts as waiting, and not as a member, until an invitation is used. */
 #ifndef CLI_LAUNCH_RESTARTS_H
 #define CLI_LAUNCH_RESTARTS_H
 
+#include "join_file.h"
 #include "launch.h"
 
 typedef struct restarts {
     const job_spec *job;
-    int watch; /* on the join file */
+    join_watch watch;
     int used;
     int waiting;
     bool job_is_finishing; /* a rank has exited with 0 */

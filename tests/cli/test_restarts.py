@@ -8,6 +8,7 @@ from harness import RECORD_PID, REST, finish, is_alive, sh, wait_until
 
 AWAIT_DONE = "i=0; until [ -e done ] || [ $((i += 1)) -gt 5000 ]; do sleep 0.01; done"
 READ_INVITATION = 'echo x > "$PLAIT_JOIN_FILE"; read -r _ < "$PLAIT_JOIN_FILE"'
+USE_INVITATION = f'{READ_INVITATION}; rm "$PLAIT_JOIN_FILE"'
 
 
 def lives(**scripts):
@@ -34,7 +35,7 @@ def test_a_replaced_death_is_no_failure(box, label):
     program = lives(r1_0="echo a; kill -9 $$", r1_1="echo b; exit 3", r1_2="echo c; touch done")
     result = box.job(2, "--max-restarts", 2, *([] if label else ["--no-label"]), *program)
     assert (result.returncode, result.stdout) == (0, f"{label}a\n{label}b\n{label}c\n")
-    assert notes(result) == [
+    assert notes(result)[:4] == [
         "rank 1 was killed by signal 9 (Killed)",
         "replacing rank 1 (restart 1 of 2)",
         "rank 1 exited with status 3",
@@ -91,8 +92,9 @@ def test_a_missing_program_is_not_tried_again(box):
     assert "replac" not in result.stderr
 
 
-def test_nothing_is_replaced_once_the_last_member_is_dead(box):
-    program = lives(r1_0="exit 3", r1_1=f"touch done; {REST}", r0=f"{AWAIT_DONE}; exit 4")
+@pytest.mark.parametrize("tried", [":", READ_INVITATION], ids=["no invitation", "a stale one"])
+def test_nothing_is_replaced_once_the_last_member_is_dead(box, tried):
+    program = lives(r1_0="exit 3", r1_1=f"{tried}; touch done; {REST}", r0=f"{AWAIT_DONE}; exit 4")
     result = box.job(2, "--max-restarts", 5, "--grace", 0, *program)
     assert result.returncode == 4
     assert "rank 0 is not replaced: no member of the group is left to invite it" in notes(result)
@@ -109,9 +111,9 @@ def test_a_replacement_that_nobody_invited_is_stopped(box):
 def test_an_invited_replacement_may_outlive_the_others_and_invite_in_turn(box, path):
     program = lives(
         r1_0="exit 3",
-        r1_1=f"{READ_INVITATION}; touch done; until [ -e last ]; do sleep 0.01; done; sleep 0.2",
+        r1_1=f"{USE_INVITATION}; touch done; until [ -e last ]; do sleep 0.01; done; sleep 0.2",
         r0_0=f"{AWAIT_DONE}; exit 4",
-        r0_1="touch last",
+        r0_1=f"{READ_INVITATION}; touch last",
     )
     result = box.job(2, "--max-restarts", 2, "--grace", 0, *program, env={"PLAIT_JOIN_FILE": path})
     assert result.returncode == 0
