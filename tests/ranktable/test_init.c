@@ -1,7 +1,10 @@
 /* Groups formed from rank tables. What the reader accepts is tested through `plait ranktable`. */
 #include "support/job.h"
+#include "support/network.h"
 #include "support/trial.h"
 
+#include <arpa/inet.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +95,29 @@ static void one_rank_meets_nobody(player *me)
 {
     check_joins(me, write_table(0, "{'status': 'completed', 'server_list': "
                                    "[{'server_id': 'a b', 'device': [{'rank_id': 0}]}]}"));
+}
+
+static bool is_taken(const char *ip, int port)
+{
+    const struct sockaddr_in place = {AF_INET, htons(port), {inet_addr(ip)}, {0}};
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(fd >= 0);
+    const bool taken = bind(fd, (const void *)&place, sizeof(place)) != 0 && errno == EADDRINUSE;
+    close(fd);
+    return taken;
+}
+
+static void listens_where_the_table_says(player *me)
+{
+    leave_the_real_network();
+    IP("link", "set", "lo", "up");
+    unsetenv("PLAIT_IFNAME");
+    check_joins(me, write_table(0, "{'status': 'completed', 'server_list': [{'server_id': 'a b', "
+                                   "'device': [{'rank_id': 0, 'device_ip': '127.0.0.7', "
+                                   "'device_port': 7001, 'backup_device_ip': '127.0.0.8', "
+                                   "'backup_device_port': 7002}]}]}"));
+    CHECK(is_taken("127.0.0.7", 7001) && is_taken("127.0.0.8", 7002));
+    CHECK(!is_taken("127.0.0.7", 7002));
 }
 
 static void waits_while_the_table_is_written(player *me)
@@ -186,6 +212,7 @@ int main(int argc, char **argv)
         ON_BOTH_LINKS(meeting_places, 2, .unjoined = true),
         JOB(one_server_needs_no_address, 2, SHM, .unjoined = true),
         ALONE(one_rank_meets_nobody),
+        ALONE(listens_where_the_table_says),
         JOB(waits_while_the_table_is_written, 2, SHM, .unjoined = true),
         JOB(outlasts_a_half_written_table, 2, SHM, .unjoined = true),
         ALONE(waits_no_longer_than_the_deadline),
