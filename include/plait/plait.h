@@ -12,6 +12,7 @@
 #include <plait/ranktable.h>
 #include <plait/status.h>
 #include <plait/stream.h>
+#include <plait/trace.h>
 #include <plait/types.h>
 
 #endif

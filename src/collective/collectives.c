@@ -69,6 +69,11 @@ static call_text describe(const operation *op)
     return signature_text(&((const collective *)op)->exchange.signature);
 }
 
+static recorded_call summarize(const operation *op)
+{
+    return (recorded_call){((const collective *)op)->exchange.signature, .number = op->call};
+}
+
 static const operation_type collective_type = {
     sizeof(collective), true, start, advance, end, describe};
 
@@ -174,8 +179,11 @@ static ALWAYS_INLINE plait_status call(const char *entry, plait_comm *comm, plai
                                        const arguments *a)
 {
     collective c;
-    c.operation =
-        (operation){.type = &collective_type, .entry = entry, .comm = comm, .stream = stream};
+    c.operation = (operation){.type = &collective_type,
+                              .entry = entry,
+                              .comm = comm,
+                              .stream = stream,
+                              .summarize = summarize};
     c.many_spans = NULL;
     const plait_status status = describe_exchange(&c, comm, a);
     if (status == PLAIT_OK)

@@ -3,6 +3,7 @@
 #include "collective/operation.h"
 #include "collective/overlinks.h"
 #include "comm/health.h"
+#include "comm/recorder.h"
 
 #include <stdio.h>
 
@@ -48,6 +49,8 @@ static plait_status advance(operation *op, waiter *w, progress *made)
     if (state == MESSAGE_DONE) {
         if (t->source != NULL)
             *t->source = m->envelope.from;
+        if (t->partner == PLAIT_ANY_SOURCE && op->slot != NULL)
+            recorder_note_source(op->comm, op->slot, m->envelope.from);
         *made = DONE;
         return PLAIT_OK;
     }
@@ -92,6 +95,16 @@ static call_text describe(const operation *op)
     return out;
 }
 
+static recorded_call summarize(const operation *op)
+{
+    const transfer *t = (const transfer *)op;
+    const signature call = {.count = t->message.bytes >> dtypes[t->type].size_log2,
+                            .root = t->partner,
+                            .kind = t->way == OUTWARD ? CALL_SEND : CALL_RECV,
+                            .type = t->type};
+    return (recorded_call){call, recorder_number_message(op->comm, &call), t->tag};
+}
+
 static const operation_type transfer_type = {sizeof(transfer), false, start,
                                              advance,          end,   describe};
 
@@ -115,8 +128,11 @@ static plait_status submit(const char *entry, plait_comm *comm, direction way, c
 {
     /* Field by field, since clearing the whole record would show in the latency. */
     transfer t;
-    t.operation =
-        (operation){.type = &transfer_type, .entry = entry, .comm = comm, .stream = stream};
+    t.operation = (operation){.type = &transfer_type,
+                              .entry = entry,
+                              .comm = comm,
+                              .stream = stream,
+                              .summarize = summarize};
     t.way = way, t.partner = partner, t.tag = tag, t.type = type, t.source = source, t.lost_at = 0;
     message *m = &t.message;
     plait_status status = check(&t, comm);

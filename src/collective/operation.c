@@ -2,6 +2,7 @@
 #include "collective/operation.h"
 
 #include "comm/health.h"
+#include "comm/recorder.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,6 +41,47 @@ static plait_status check_deadline(operation *op, waiter *w)
     return health_time_out(comm, collective ? op->position : NOT_A_CALL, what, op->deadline, w);
 }
 
+/* ---- The flight recorder ---- */
+
+/* Up to this many elements, reading the clock at a call's end would show in its latency. */
+enum { SMALL_COUNT = 4096 };
+
+/* Only the thread that issues an operation may take a slot for it. */
+static ALWAYS_INLINE void record(operation *op, call_state state)
+{
+    if (op->summarize == NULL)
+        return;
+    const recorded_call call = op->summarize(op);
+    op->summarize = NULL;
+    op->is_small = call.signature.count <= SMALL_COUNT && call.signature.kind != CALL_ALL_TO_ALL_V;
+    /* Retries would wipe out what led to a failure, and hide that this rank came too late. */
+    if (op->comm->record != NULL && (op->started || !op->comm->failed))
+        op->slot = ring_open(&op->comm->record->ring, &call, state);
+}
+
+void operation_record_queued(operation *op)
+{
+    record(op, STATE_QUEUED);
+}
+
+/* After a step that may have started it: a rank's note is out by now, and it has time to spare. */
+static void record_start(operation *op)
+{
+    if (op->slot == NULL)
+        record(op, op->started ? STATE_STARTED : STATE_QUEUED);
+    else if (op->started)
+        slot_start(op->slot);
+}
+
+static void record_finish(const operation *op)
+{
+    const bool was_brief = op->is_blocking_call && op->is_small && op->deadline == 0;
+    if (op->slot != NULL)
+        slot_close(op->slot, STATE_FINISHED, was_brief ? NOT_TIMED : ticks_now());
+}
+
+/* ---- Stepping ---- */
+
 static plait_status start(operation *op)
 {
     op->started = true;
@@ -57,6 +99,7 @@ static plait_status advance(operation *op, waiter *w, progress *made)
             status = collective ? health_check_call(op->comm, op->call, w) : health_error(op->comm);
         if (status == PLAIT_OK && (!collective || op->comm->calls_done == op->call))
             status = start(op);
+        record_start(op);
     }
     if (status == PLAIT_OK && op->started)
         status = op->type->step(op, w, made);
@@ -114,7 +157,12 @@ __attribute__((cold, noinline)) static plait_status end_in_failure(operation *op
     status = health_fail(comm, status);
     if (comm->name[0] != '\0')
         error_set("in \"%s\": %s", comm->name, plait_last_error());
+    if (op->slot != NULL) {
+        slot_close(op->slot, STATE_FAILED, ticks_now());
+        recorder_call_failed(comm);
+    }
     operation_discard(op, api_result(op->entry, status));
+    recorder_await_dumps();
     return status;
 }
 
@@ -137,6 +185,7 @@ progress operation_step(operation *op, waiter *w, plait_status *outcome)
     }
     if (made == DONE) {
         op->type->end(op, PLAIT_OK);
+        record_finish(op);
         if (op->type->is_collective)
             count_call(op);
         release(op);

@@ -4,6 +4,7 @@
 
 #include "collective/exchange.h"
 #include "comm/comm.h"
+#include "comm/recorder_ring.h"
 
 #include <plait/stream.h>
 
@@ -46,6 +47,11 @@ struct operation {
     uint32_t idle_steps;
     bool started, keeps_own_deadline;
     bool is_blocking_call; /* it has set its communicator's flag instead of holding a use */
+
+    /* For the flight recorder, which leaves out an operation that has no `summarize`. */
+    bool is_small;
+    recorded_call (*summarize)(const operation *); /* called at most once, and then cleared */
+    ring_slot *slot;
 };
 
 /* Runs an operation, queues it on its stream, or adds it to this thread's group. It takes over what
@@ -60,10 +66,14 @@ void operation_move(operation *op, plait_comm *next);
 
 /* ---- For the engine. The operation holds a use of its communicator until it ends. ---- */
 
+void operation_record_queued(operation *op);
+
 static inline void operation_issue(operation *op)
 {
     if (op->type->is_collective)
         op->call = op->comm->calls_issued++;
+    if (!op->is_blocking_call) /* which is recorded later, while it waits */
+        operation_record_queued(op);
 }
 
 /* At DONE the operation has ended, and `*outcome` is set, with its error text. */

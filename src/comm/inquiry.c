@@ -3,6 +3,7 @@
 #include "comm/health.h"
 
 #include "base/text.h"
+#include "comm/recorder_ring.h"
 
 #include <inttypes.h>
 
@@ -10,11 +11,12 @@
 
 enum { MOST_RANKS_NAMED = 5 };
 
-/* The question, and with the last two filled in, the answer. */
+/* The question, and with the last three filled in, the answer. */
 typedef struct inquiry {
     uint64_t comm;
     uint32_t asker, asked;
     uint64_t whereabouts, calls_entered;
+    signature last_call; /* of the kind CALL_KINDS if the recorder lacks it */
 } inquiry;
 
 static void question_received(peer *from, const void *body, int fd)
@@ -24,6 +26,9 @@ static void question_received(peer *from, const void *body, int fd)
     const plait_comm *comm = comm_find(answer.comm, answer.asked);
     answer.whereabouts = comm != NULL && !comm->has_left ? PRESENT : UNAWARE;
     answer.calls_entered = comm != NULL ? comm->calls_entered : 0;
+    answer.last_call = (signature){.kind = CALL_KINDS};
+    if (comm != NULL && answer.calls_entered > 1 && comm->record != NULL)
+        ring_find_collective(&comm->record->ring, answer.calls_entered - 1, &answer.last_call);
     peer_notify(from, NOTICE_HERE, &answer, sizeof(answer), -1);
 }
 
@@ -36,6 +41,8 @@ static void answer_received(peer *from, const void *body, int fd)
         return;
     comm->members[answer->asked].answer = answer->whereabouts;
     comm->members[answer->asked].calls_entered = answer->calls_entered;
+    if (comm->record != NULL)
+        comm->record->members[answer->asked].last_call = answer->last_call;
     bell_ring(self.bell);
 }
 
@@ -64,6 +71,8 @@ static bool all_have_answered(const plait_comm *comm)
     return true;
 }
 
+static const char is_late[] = "has not made that call";
+
 /* NULL if nothing is wrong with it. */
 static const char *finding(const member *m, uint64_t call)
 {
@@ -75,7 +84,23 @@ static const char *finding(const member *m, uint64_t call)
         return "does not answer, so it is stopped or cut off";
     if (m->answer == UNAWARE && call != 0)
         return "has left the group";
-    return call != NOT_A_CALL && m->calls_entered <= call ? "has not made that call" : NULL;
+    return call != NOT_A_CALL && m->calls_entered <= call ? is_late : NULL;
+}
+
+/* "; its last was call 6, barrier()" */
+static call_text last_call_of(const plait_comm *comm, int rank)
+{
+    call_text out = {""};
+    const uint64_t entered = comm->members[rank].calls_entered;
+    if (entered == 1)
+        return (call_text){", or any other on this communicator"};
+    if (entered == 0)
+        return out;
+    text_append(out.text, sizeof(out.text), "; its last was call %" PRIu64, entered - 1);
+    if (comm->record != NULL && comm->record->members[rank].last_call.kind < CALL_KINDS)
+        text_append(out.text, sizeof(out.text), ", %s",
+                    signature_describe(&comm->record->members[rank].last_call).text);
+    return out;
 }
 
 static plait_status report(const plait_comm *comm, uint64_t call, const char *what)
@@ -85,7 +110,8 @@ static plait_status report(const plait_comm *comm, uint64_t call, const char *wh
     for (int r = 0; r < comm->size; r++) {
         const char *wrong = finding(&comm->members[r], call);
         if (wrong != NULL && ++found <= MOST_RANKS_NAMED)
-            text_append(findings, sizeof(findings), "%s %s; ", label_rank(comm, r).text, wrong);
+            text_append(findings, sizeof(findings), "%s %s%s; ", label_rank(comm, r).text, wrong,
+                        wrong == is_late ? last_call_of(comm, r).text : "");
     }
     if (found > MOST_RANKS_NAMED)
         text_append(findings, sizeof(findings), "%d more are late; ", found - MOST_RANKS_NAMED);
