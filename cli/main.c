@@ -1,6 +1,7 @@
 /* The plait command. */
 #include "args.h"
 #include "commands.h"
+#include "trace/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@ static const struct {
     {"run", run_command, "start a program as the ranks of a job"},
     {"bench", bench_command, "time a collective and check its results"},
     {"info", info_command, "show CPU features, links, devices and options"},
+    {"trace", trace_command, "say from flight recorder dumps who held a job up"},
     {"ranktable", ranktable_command, "check an HCCL rank table and show its ranks"},
 };
 enum { COMMANDS = sizeof(commands) / sizeof(commands[0]) };
