@@ -1,5 +1,6 @@
 /* Dumps on request. A process listens on an abstract Unix socket named after its pid, which needs
- * no signal and leaves no file. Connecting is the request; the answer is a head and the text. */
+ * no signal and leaves no file. It greets whoever connects, and one who says the greeting back gets
+ * a head and the text. */
 #include "comm/recorder_dump.h"
 
 #include "base/log.h"
@@ -13,7 +14,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { PATIENCE_S = 5, BACKLOG = 16 };
+enum { PATIENCE_S = 5, MOST_ASKERS = 16 };
+
+static const char greeting[] = "plait-trace 1";
 
 typedef struct answer_head {
     int64_t rank;
@@ -21,10 +24,12 @@ typedef struct answer_head {
 } answer_head;
 
 static watch doorbell = {.fd = -1};
+static atomic_int answering;
 
 static void forget_in_child(void)
 {
     doorbell.fd = -1;
+    answering = 0;
 }
 
 __attribute__((constructor)) static void at_load(void)
@@ -55,8 +60,6 @@ static void limit_waits(int fd)
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 }
 
-/* ---- Answering ---- */
-
 static bool send_all(int fd, const void *data, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
@@ -68,32 +71,76 @@ static bool send_all(int fd, const void *data, size_t bytes)
     return true;
 }
 
+static plait_status fail_silent(int pid)
+{
+    return fail(PLAIT_ERR_TIMEOUT,
+                "process %d has not answered for %d s; if it is stopped, continue it and ask again",
+                pid, PATIENCE_S);
+}
+
+static plait_status receive_all(int fd, int pid, void *data, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got = recv(fd, (char *)data + done, bytes - done, 0);
+        if (got > 0)
+            done += got;
+        else if (got < 0 && errno == EAGAIN)
+            return fail_silent(pid);
+        else if (got == 0 || errno != EINTR)
+            return fail(PLAIT_ERR_PEER, "process %d ended, or could not dump; see its log", pid);
+    }
+    return PLAIT_OK;
+}
+
+static bool say_greeting(int fd)
+{
+    return send_all(fd, greeting, sizeof(greeting));
+}
+
+static plait_status hear_greeting(int fd, int pid)
+{
+    char heard[sizeof(greeting)];
+    const plait_status status = receive_all(fd, pid, heard, sizeof(heard));
+    if (status != PLAIT_OK || memcmp(heard, greeting, sizeof(heard)) == 0)
+        return status;
+    return fail(PLAIT_ERR_PEER, "process %d runs another version of plait; ask with that one", pid);
+}
+
+/* ---- Answering ---- */
+
 /* The asker comes first, so that it gets its answer even if our own writer is stuck. */
+static plait_status dump_for(int fd)
+{
+    plait_trace dump;
+    const plait_status status = dump_compose("request", &dump);
+    if (status != PLAIT_OK)
+        return status;
+    if (send_all(fd, &(answer_head){dump.rank, dump.bytes}, sizeof(answer_head)))
+        send_all(fd, dump.json, dump.bytes);
+    free((char *)dump.json);
+    return dump_has_destination() ? dump_now("request") : PLAIT_OK;
+}
+
 static void *answer(void *descriptor)
 {
     const int fd = (int)(intptr_t)descriptor;
     limit_waits(fd);
-    plait_trace dump;
-    plait_status status = dump_compose("request", &dump);
-    if (status == PLAIT_OK) {
-        if (send_all(fd, &(answer_head){dump.rank, dump.bytes}, sizeof(answer_head)))
-            send_all(fd, dump.json, dump.bytes);
-        free((char *)dump.json);
-    }
-    if (status == PLAIT_OK && dump_has_destination())
-        status = dump_now("request");
-    if (status != PLAIT_OK)
+    if (say_greeting(fd) && hear_greeting(fd, 0) == PLAIT_OK && dump_for(fd) != PLAIT_OK)
         log_warn("no dump on request: %s", plait_last_error());
+    answering--;
     fd_close(fd);
     return NULL;
 }
 
 static void accept_requests(watch *w)
 {
-    for (int fd; (fd = fd_adopt(accept4(w->fd, NULL, NULL, SOCK_CLOEXEC))) >= 0;)
-        if (pid_of_own_user(fd) < 0 ||
-            thread_start("plait-dump", answer, (void *)(intptr_t)fd, NULL) != PLAIT_OK)
-            fd_close(fd);
+    for (int fd; (fd = fd_adopt(accept4(w->fd, NULL, NULL, SOCK_CLOEXEC))) >= 0;) {
+        if (++answering <= MOST_ASKERS && pid_of_own_user(fd) >= 0 &&
+            thread_start("plait-dump", answer, (void *)(intptr_t)fd, NULL) == PLAIT_OK)
+            continue;
+        answering--;
+        fd_close(fd);
+    }
 }
 
 void requests_listen(void)
@@ -106,7 +153,7 @@ void requests_listen(void)
                        accept_requests};
     /* By edge, or a request that finds no descriptor free would keep the control thread busy. */
     if (doorbell.fd >= 0 && bind(doorbell.fd, (struct sockaddr *)&name, length) == 0 &&
-        listen(doorbell.fd, BACKLOG) == 0 && watch_add(&doorbell, EPOLLIN | EPOLLET) == PLAIT_OK)
+        listen(doorbell.fd, SOMAXCONN) == 0 && watch_add(&doorbell, EPOLLIN | EPOLLET) == PLAIT_OK)
         return;
     log_info("cannot take requests for dumps: %s", strerror(errno));
     fd_close(doorbell.fd);
@@ -114,13 +161,6 @@ void requests_listen(void)
 }
 
 /* ---- Asking ---- */
-
-static plait_status fail_silent(int pid)
-{
-    return fail(PLAIT_ERR_TIMEOUT,
-                "process %d has not answered for %d s; if it is stopped, continue it and ask again",
-                pid, PATIENCE_S);
-}
 
 static plait_status dial(int fd, int pid)
 {
@@ -143,26 +183,16 @@ static plait_status dial(int fd, int pid)
                 pid);
 }
 
-static plait_status receive_all(int fd, int pid, void *data, size_t bytes)
-{
-    for (size_t done = 0; done < bytes;) {
-        const ssize_t got = recv(fd, (char *)data + done, bytes - done, 0);
-        if (got > 0)
-            done += got;
-        else if (got < 0 && errno == EAGAIN)
-            return fail_silent(pid);
-        else if (got == 0 || errno != EINTR)
-            return fail(PLAIT_ERR_PEER, "process %d ended, or could not dump; see its log", pid);
-    }
-    return PLAIT_OK;
-}
-
 static plait_status fetch(int fd, int pid, plait_trace_writer *writer, void *context)
 {
     answer_head head;
     plait_status status = dial(fd, pid);
     if (status == PLAIT_OK)
+        status = hear_greeting(fd, pid);
+    if (status == PLAIT_OK) {
+        say_greeting(fd); /* if that fails, so does the next */
         status = receive_all(fd, pid, &head, sizeof(head));
+    }
     if (status != PLAIT_OK)
         return status;
     char *json = allocate(min_size(head.bytes, PTRDIFF_MAX - 1) + 1);
