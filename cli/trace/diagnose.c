@@ -146,6 +146,10 @@ static finding judge(const inquest *q, int seat)
     const view *v = q->group->seats[seat];
     if (v == NULL)
         return judge_absent(q, seat);
+    /* Every rank that is still there hears of a failure, and dumps again. */
+    if (q->first_to_fail != NULL && v->error == NULL && !v->has_left &&
+        v->dump->time_ns < q->first_to_fail->failed_ns)
+        return (finding){MISSING, {"left only a dump from before the failure"}};
     finding f = {.verdict = FINE};
     if (q->call == NO_CALL)
         return f;

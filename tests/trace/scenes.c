@@ -1,8 +1,6 @@
 /* Jobs that go well or wrong in known ways, for the tests of plait trace: plait run -n 3 THIS SCENE
  */
 #include "support/check.h"
-#include "support/player.h"
-#include "support/probe.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -111,29 +109,22 @@ static void mismatched(void)
     OK(plait_trace_dump());
 }
 
-/* A child takes the odd rank's place. With no dump of its own, its parent seems to have died. */
+/* Rank 1 dumps and dies. The others go on without it, and then with its successor. */
 static void replaced(void)
 {
-    plait_unique_id id;
-    OK(plait_unique_id_create(&id));
-    OK(plait_broadcast(world, &id, &id, sizeof(id), PLAIT_U8, 0, NULL));
-    const pid_t child = rank == ODD_ONE ? fork() : 0;
-    if (child != 0) {
-        unsetenv("PLAIT_TRACE_PREFIX");
-        OK(plait_comm_destroy(world));
-        check_child_succeeds(child);
-        exit(EXIT_SUCCESS);
+    if (rank == 1) {
+        OK(plait_trace_dump());
+        raise(SIGKILL);
     }
-    if (rank != ODD_ONE)
-        FAILS(sum(world, 8), PLAIT_ERR_PEER, "rank 2");
-    const plait_comm_options options = named("second");
-    plait_comm *second;
-    OK(plait_comm_init_rank(&id, rank, RANKS, &options, &second));
-    warm_up(second);
+    FAILS(sum(world, 8), PLAIT_ERR_PEER, "rank 1");
+    const plait_comm_options shrunk_options = named("shrunk"), whole_options = named("whole");
+    plait_comm *shrunk, *whole;
+    OK(plait_comm_shrink(world, &shrunk_options, NULL, &shrunk));
+    OK(plait_comm_replace(shrunk, NULL, &whole_options, &whole));
+    warm_up(whole);
     OK(plait_trace_dump());
-    OK(plait_comm_destroy(second));
-    if (rank == ODD_ONE)
-        _exit(EXIT_SUCCESS); /* what it inherited would count as leaked */
+    OK(plait_comm_destroy(whole));
+    OK(plait_comm_destroy(shrunk));
 }
 
 static void killed(void)
@@ -179,7 +170,11 @@ int main(int argc, char **argv)
     CHECK(argc == 2 && plait_comm_size(world) == RANKS);
     rank = plait_comm_rank(world);
     warm_up(world);
-    for (size_t i = 0; i < COUNT_OF(scenes); i++)
+    const char *restarts = getenv("PLAIT_RESTARTS");
+    const bool is_successor = restarts != NULL && strcmp(restarts, "0") != 0;
+    if (is_successor)
+        OK(plait_trace_dump());
+    for (size_t i = 0; i < COUNT_OF(scenes) && !is_successor; i++)
         if (strcmp(argv[1], scenes[i].name) == 0)
             scenes[i].play();
     OK(plait_comm_destroy(world));

@@ -12,8 +12,8 @@ SCENES = BIN / "trace_scenes"
 DUMPING = {"PLAIT_TRACE_PREFIX": "dumps/rank"}
 
 
-def play(box, scene, status=0, **env):
-    result = box.job(RANKS, "--grace", PATIENCE_S, SCENES, scene, env=DUMPING | env)
+def play(box, scene, *options, status=0, **env):
+    result = box.job(RANKS, "--grace", PATIENCE_S, *options, SCENES, scene, env=DUMPING | env)
     assert result.returncode == status, result.stderr
     return sorted((box.folder / "dumps").iterdir())
 

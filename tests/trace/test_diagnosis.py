@@ -42,10 +42,12 @@ def test_a_mismatch_in_a_subgroup_names_the_jobs_ranks(box, transports):
 
 
 def test_a_replacement_is_not_taken_for_the_rank_it_replaces(box):
-    play(box, "replaced")
-    result = trace(box, "dumps")
-    assert "failed at call 8:\n  missing: rank 2 left no dump\n" in result.stdout
-    assert 'Group "second", of ranks 0-2, is well after 6 collective calls.' in result.stdout
+    assert len(play(box, "replaced", "--max-restarts", 1)) == 4
+    report = trace(box, "dumps").stdout
+    assert 'Merged 4 dumps.\nGroup "world", of ranks 0-2, failed at call 7:' in report
+    assert "  missing: rank 1 left only a dump from before the failure\n" in report
+    assert 'Group "shrunk", of ranks 0, 2, is well' in report
+    assert 'Group "whole", of ranks 0-2, is well after 6 collective calls.' in report
 
 
 def test_a_stuck_job_answers_a_request_and_leaves_nothing(box):
