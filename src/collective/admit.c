@@ -137,12 +137,25 @@ static plait_status admit(errand *e)
     return status;
 }
 
+/* The member that voted no has also told the new group why, and that news is a step behind. */
+static plait_status explain_failure(const plait_join *j, plait_status status)
+{
+    const instant until = clock_now() + 200 * MILLISECOND;
+    for (waiter w = {.polite = true}; !j->fresh->failed && clock_now() < until;) {
+        wait_at_most(&w, until);
+        wait_pause(&w, self.bell);
+    }
+    return fail(status, "the new group did not form on every member: %s",
+                health_report(j->fresh) != PLAIT_OK ? plait_last_error() : "try again");
+}
+
 /* A rank on which forming failed knows the outcome: with its vote the join fails, and a verdict
  * without its vote has dropped it. */
 static plait_status vote(plait_join *j)
 {
-    if (j->forming.status == PLAIT_OK)
-        failure_keep(&j->forming, health_report(j->fresh));
+    const plait_status loss = j->forming.status == PLAIT_OK ? health_report(j->fresh) : PLAIT_OK;
+    if (loss != PLAIT_OK)
+        failure_keep(&j->forming, health_fail(j->fresh, loss));
     if (j->forming.status != PLAIT_OK) {
         ballot_cast(j->old, j->ballot, j->forming.status);
         return failure_raise(&j->forming);
@@ -160,9 +173,7 @@ static plait_status vote(plait_join *j)
     }
     free(all.ranks);
     if (all.least != FORMED)
-        return fail((plait_status)all.least,
-                    "the new group did not form on every member, most likely "
-                    "because a rank was lost meanwhile; try again");
+        return explain_failure(j, (plait_status)all.least);
     control_lock();
     j->old->moved_on = true;
     control_unlock();

@@ -104,7 +104,7 @@ static standing standing_of(const ballot *b, int rank)
 {
     const member *m = &b->comm->members[rank];
     /* One that has moved on may be in another group, so it must be outvoted like any other. */
-    if (m->has_left ? !m->moved_on : m->peer->is_dead)
+    if (m->has_left ? !m->moved_on : comm_witnessed_death(b->comm, rank))
         return STANDING_DEAD;
     const bool out_of_touch = m->has_left || m->peer->gone_since != 0 ||
                               m->peer->silent_since != 0 || (m->was_lost && !m->peer->introduced);

@@ -157,11 +157,21 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
     return PLAIT_OK;
 }
 
+bool comm_witnessed_death(const plait_comm *comm, int rank)
+{
+    const peer *p = comm->members[rank].peer;
+    return p->is_dead &&
+           (p->parting == PARTED_WHOLLY || (p->parting == PARTED_UNMET && !comm->doubts_network));
+}
+
 void comm_renew_member(plait_comm *comm, int rank)
 {
     member *m = &comm->members[rank];
     peer *lost = m->peer;
-    if (lost->gone_since == 0 || lost->is_dead ||
+    /* The kernel's proof comes just after a connection's end, and needs the record of that end. */
+    const bool proof_may_come =
+        lost->parting == PARTED_WHOLLY && clock_now() < lost->gone_since + 500 * MILLISECOND;
+    if (lost->gone_since == 0 || proof_may_come || comm_witnessed_death(comm, rank) ||
         peer_hold(&lost->card, &comm->credential, &m->peer) != PLAIT_OK)
         return;
     m->was_lost = true;

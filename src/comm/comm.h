@@ -73,6 +73,7 @@ struct plait_comm {
     bool moved_on;       /* this rank is, or may be, in a group that succeeds this one */
     atomic_bool dropped; /* the others are, without it */
     bool is_shrunk;
+    bool doubts_network; /* some member has been out of touch, perhaps behind a partition */
 
     struct comm_record *record;  /* the flight recorder's */
     struct workspace *workspace; /* the collective layer's */
@@ -100,8 +101,12 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards);
 plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *parent,
                               const int *ranks);
 
-/* Tries a member afresh if it is gone but not known dead. Needs the control lock, and a
- * communicator with no operation that could run. */
+/* Whether a member is proven dead, and we cannot have missed a vote of its. A process that shares
+ * our kernel may still have died beyond a partition. Needs the control lock. */
+bool comm_witnessed_death(const plait_comm *comm, int rank);
+
+/* Tries a member afresh if it is gone, and we did not witness its death. Needs the control lock,
+ * and a communicator with no operation that could run. */
 void comm_renew_member(plait_comm *comm, int rank);
 
 bool comm_is_all_local(const plait_comm *comm);

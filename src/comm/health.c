@@ -130,12 +130,16 @@ static void member_changed(peer *p)
 {
     /* One that never reached it cannot know whether it said farewell to the others. */
     const bool is_lost = p->gone_since != 0 && (p->introduced || p->gone_by_report);
+    const bool is_out_of_touch =
+        !p->is_local && (p->silent_since != 0 ||
+                         (p->gone_since != 0 && p->parting == PARTED_BLIND && !p->gone_by_report));
     list_each (plait_comm, comm, &seated_comms) {
         bool is_member = false, is_news = false;
         for (member *m = comm->members; m < comm->members + comm->size; m++) {
             if (m->peer != p || m->has_left)
                 continue;
             is_member = comm->troubled = true;
+            comm->doubts_network |= is_out_of_touch;
             is_news |= is_lost && !m->loss_told;
             m->loss_told |= is_lost;
         }
@@ -150,7 +154,7 @@ static void vanishing_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;
     peer *lost = peer_find(*(const uint64_t *)body);
-    if (lost == NULL || lost->introduced)
+    if (lost == NULL || lost->introduced || lost->voice != NULL)
         return; /* our own connection will tell, after its last words */
     lost->gone_by_report = true;
     peer_drop(lost, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));

@@ -61,6 +61,7 @@ void conn_close(conn *c)
 
 void conn_stop_reading(conn *c)
 {
+    c->is_stopped = true;
     if (c->tether != NULL)
         tether_end(c->tether);
     else
@@ -195,6 +196,7 @@ static plait_status read_some(conn *c, void *into, size_t bytes)
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return PLAIT_OK;
     c->was_refused |= got < 0 && errno == ECONNREFUSED;
+    c->was_hung_up = !c->is_stopped && (got == 0 || (got < 0 && errno == ECONNRESET));
     if (got == 0 || (got < 0 && errno == ECONNRESET))
         return fail(PLAIT_ERR_PEER, "the connection closed");
     if (got < 0)

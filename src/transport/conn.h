@@ -61,6 +61,7 @@ struct conn {
     greeting greeting;
     credential credential;
     bool is_open, is_local;
+    bool was_hung_up;      /* by the far end, rather than given up on here */
     bool was_refused;      /* a dial reached the listener's host, but not the listener */
     struct tether *tether; /* or NULL; whoever takes the socket takes this first */
 
@@ -70,7 +71,7 @@ struct conn {
     const conn_handlers *handshake; /* stands in for `handlers` until the connection is open */
     struct dialing *dialing;
     list outbox;
-    bool awaits_room, close_when_sent;
+    bool awaits_room, is_stopped, close_when_sent;
     uint32_t header[2]; /* type and bytes of the packet being read */
     size_t bytes_read;
     void *body;

@@ -40,6 +40,13 @@ typedef struct path_choice {
     uint32_t is_forced; /* by a failure of the other path, rather than asked for */
 } path_choice;
 
+/* How the last connection with a peer ended. */
+typedef enum parting {
+    PARTED_BLIND,  /* we gave up, so some of what it sent may never have come */
+    PARTED_WHOLLY, /* it hung up while the network worked */
+    PARTED_UNMET,  /* its host answered that nobody is there */
+} parting;
+
 typedef struct peer {
     list_node node;
     card card;
@@ -56,6 +63,7 @@ typedef struct peer {
     _Atomic instant gone_since; /* 0 while it is in touch; the next two are set before it */
     plait_status gone_status;
     char *gone_reason;
+    parting parting;
     bool gone_by_report; /* of another process, rather than by our own connection */
 
     /* Only the kernel proves a death: to us, or to a process of that machine which tells us. A dead

@@ -131,6 +131,12 @@ static void closed(conn *c, plait_status status)
     peer *p = c->owner;
     if (p == NULL)
         return;
+    if (status == PLAIT_ERR_PEER && c->is_open &&
+        (c->is_local || (c->was_hung_up && p->silent_since == 0)))
+        p->parting = PARTED_WHOLLY;
+    else if (!p->introduced && (c->is_local || c->was_hung_up || c->was_refused))
+        p->parting = PARTED_UNMET;
+
     if (status != PLAIT_ERR_PEER && c->is_open)
         peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
     else if (list_empty(&p->conns) && (c->is_local || p->has_ended))
