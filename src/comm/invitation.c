@@ -5,10 +5,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,17 +14,19 @@
 
 plait_status invitation_write(const char *path, const plait_unique_id *id)
 {
-    char hex[2 * sizeof(*id) + 1], draft[PATH_MAX + 8];
+    char hex[2 * sizeof(*id) + 1];
     sodium_bin2hex(hex, sizeof(hex), id->bytes, sizeof(*id));
-    snprintf(draft, sizeof(draft), "%s.XXXXXX", path);
-    const int fd = mkostemp(draft, O_CLOEXEC);
-    const bool written = fd >= 0 && dprintf(fd, MARK "%s\n", hex) > 0;
-    if (fd >= 0 && close(fd) == 0 && written && rename(draft, path) == 0)
+    /* No draft to rename, which a killed writer would leave behind. If the file is back already,
+     * a host that shares it is writing the same line. */
+    const int fd = unlink(path) == 0 || errno == ENOENT
+                       ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)
+                       : -1;
+    if (fd < 0 && errno == EEXIST)
         return PLAIT_OK;
-    const plait_status status = fail_errno("cannot write PLAIT_JOIN_FILE, %s", path);
-    if (fd >= 0)
-        unlink(draft);
-    return status;
+    const bool written = fd >= 0 && dprintf(fd, MARK "%s\n", hex) > 0;
+    if (fd >= 0 && close(fd) == 0 && written)
+        return PLAIT_OK;
+    return fail_errno("cannot write PLAIT_JOIN_FILE, %s", path);
 }
 
 plait_status invitation_read(const char *path, plait_unique_id *out, bool *found)

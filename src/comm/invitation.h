@@ -4,7 +4,7 @@
 
 #include <plait/comm.h>
 
-/* Replaces the file, so that readers see all of the old one or all of the new. */
+/* Replaces the file, in one write: a reader finds a whole line or none. */
 plait_status invitation_write(const char *path, const plait_unique_id *id);
 
 /* Sets `*found` to false if the file is missing or empty. */

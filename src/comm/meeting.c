@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#define TIME_FOR_LATECOMERS SECOND /* to hear why a meeting was called off */
+
 enum { SPARE_DESCRIPTORS = 16 };
 
 typedef struct meeting {
@@ -14,9 +16,9 @@ typedef struct meeting {
     credential credential;
     listener root;
     timer deadline;
-    uint32_t size, first_rank; /* as the first guest gave them */
-    uint32_t arrivals;
-    conn **guests; /* by rank */
+    uint32_t size, first_rank;   /* as the first guest gave them */
+    uint32_t arrivals, expected; /* the latter is the largest size that anyone gave */
+    conn **guests;               /* by rank */
     roster *roster;
     failure denial; /* once set, what latecomers are told */
 } meeting;
@@ -132,14 +134,16 @@ static void received(conn *c, const packet *p)
         return;
     }
 
-    if (m->arrivals++ == 0 || clock_now() + request->patience < m->deadline.due)
+    m->arrivals++;
+    if (!timer_is_set(&m->deadline) || clock_now() + request->patience < m->deadline.due)
         timer_set(&m->deadline, request->patience, deadline_passed);
     const plait_status status = m->denial.status == PLAIT_OK ? admit(m, c, request) : PLAIT_OK;
     if (status != PLAIT_OK)
         deny_all(m, status);
     if (m->denial.status != PLAIT_OK)
         deny(c, &m->denial);
-    if (m->arrivals < m->size)
+    m->expected = max_size(m->expected, request->size);
+    if (m->arrivals < m->expected)
         return;
 
     /* The listener goes first: a quick rank may come back to this address for its next group. */
@@ -229,7 +233,7 @@ void meeting_call_off(const plait_unique_id *id)
         if (m->denial.status == PLAIT_OK)
             m->denial = (failure){PLAIT_ERR_PEER, "the member that made the invitation gave up"};
         deny_all(m, PLAIT_OK);
-        end(m);
+        timer_set(&m->deadline, TIME_FOR_LATECOMERS, deadline_passed);
     }
     control_unlock();
 }

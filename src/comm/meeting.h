@@ -24,7 +24,7 @@ typedef struct roster {
 /* Hosts the meeting of `id` in this process. Needs the control lock. */
 plait_status meeting_host(const meeting_id *id);
 
-/* Ends the meeting of `id` if this process hosts it. Takes any bytes, and keeps the error text. */
+/* Fails the meeting of `id` if this process hosts it. Takes any bytes, and keeps the error text. */
 void meeting_call_off(const plait_unique_id *id);
 
 /* One rank's attempt to join. */
