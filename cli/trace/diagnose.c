@@ -34,8 +34,9 @@ typedef struct inquest {
 
 static bool is_stuck(const view *v, const entry *e)
 {
+    const int64_t since_ns = e->started_ns != 0 ? e->started_ns : e->queued_ns;
     return e->state != FINISHED &&
-           (v->error != NULL || v->dump->time_ns - e->queued_ns >= LONG_WAIT_NS);
+           (v->error != NULL || v->dump->time_ns - since_ns >= LONG_WAIT_NS);
 }
 
 static bool is_stuck_in_collective(const view *v)
@@ -251,6 +252,15 @@ static void say_heading(const inquest *q, bool is_well)
         state.text, is_well ? "." : ":");
 }
 
+static void say_error(const group *g, const view *v)
+{
+    bool is_renumbered = false;
+    for (int seat = 0; seat < g->size; seat++)
+        is_renumbered |= group_member(g, seat).rank != seat;
+    say("  first error, on rank %d%s: %s", view_rank(v),
+        is_renumbered ? " (it numbers ranks within the group)" : "", v->error);
+}
+
 static bool diagnose_group(const job *j, const group *g)
 {
     const inquest q = survey(j, g);
@@ -265,7 +275,7 @@ static bool diagnose_group(const job *j, const group *g)
         say_findings(g, findings, which);
     say_messages(&q);
     if (q.first_to_fail != NULL)
-        say("  first error, on rank %d: %s", view_rank(q.first_to_fail), q.first_to_fail->error);
+        say_error(g, q.first_to_fail);
     free(findings);
     return is_well;
 }

@@ -190,7 +190,8 @@ static void name_pick(json_t *configs, const pick *p, words *group_name, words *
 static json_t *shapes(const pick *p, extent blocks)
 {
     const uint64_t times = blocks == ALL_BLOCKS ? p->view->size : blocks == ONE_BLOCK;
-    return json_pack("[[I]]", (json_int_t)(p->entry->count * times));
+    const uint64_t elements = p->entry->count * times;
+    return json_pack("[[I]]", (json_int_t)elements);
 }
 
 static json_t *time_or_none(int64_t ns)

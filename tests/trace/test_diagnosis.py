@@ -39,6 +39,7 @@ def test_a_mismatch_in_a_subgroup_names_the_jobs_ranks(box, transports):
         "  mismatched: rank 2 made call 7, all_reduce(count 4, f32, sum)",
         f"  mismatched: rank 1 made call 7, {SUM}",
     ]
+    assert "(it numbers ranks within the group): rank " in result.stdout
 
 
 def test_a_replacement_is_not_taken_for_the_rank_it_replaces(box):

@@ -210,6 +210,25 @@ static void a_writer_replaces_the_files(player *me)
     json_decref(load_file(me->rank, getpid()));
 }
 
+static plait_status write_when_told(const plait_trace *dump, void *told)
+{
+    (void)dump;
+    while (!*(atomic_bool *)told)
+        sleep_seconds(0.01);
+    return PLAIT_OK;
+}
+
+static void a_stuck_writer_hangs_nothing(player *me)
+{
+    atomic_bool told = false;
+    OK(plait_trace_set_writer(write_when_told, &told));
+    meet(me);
+    FAILS(sum(me->comm, me->rank), PLAIT_ERR_MISMATCH, "count 0");
+    OK(plait_comm_destroy(join_new(me, NULL)));
+    told = true;
+    OK(plait_trace_set_writer(NULL, NULL));
+}
+
 static void a_dump_that_cannot_be_written_is_a_warning(player *me)
 {
     fclose(fopen("file", "w"));
@@ -269,6 +288,7 @@ int main(int argc, char **argv)
         ON_BOTH_LINKS(a_writer_replaces_the_files, 2, TO_FILES),
         JOB(a_dump_that_cannot_be_written_is_a_warning, 2, SHM,
             .env = {"PLAIT_TRACE_PREFIX=file/"}),
+        JOB(a_stuck_writer_hangs_nothing, 2, SHM, TO_FILES),
         ALONE(slips_are_explained),
         JOB(another_user_gets_no_dump, 2, SHM, TO_FILES),
     };
