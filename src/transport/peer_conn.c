@@ -4,12 +4,6 @@
 #include "transport/link.h"
 #include "transport/path.h"
 
-/* The body of NOTICE_CARD. */
-typedef struct introduction {
-    card card;
-    uint64_t serial; /* of the sender's peer object for us */
-} introduction;
-
 static struct {
     size_t bytes;
     notice_handler *handle;

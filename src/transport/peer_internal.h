@@ -4,6 +4,12 @@
 
 #include "transport/peer.h"
 
+/* The body of NOTICE_CARD. */
+typedef struct introduction {
+    card card;
+    uint64_t serial; /* of the sender's peer object for us */
+} introduction;
+
 extern list peers; /* a gone peer stays on it while it is held */
 
 /* Tells the change handler, and wakes whoever waits. The caller holds the peer. */
