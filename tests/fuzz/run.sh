@@ -19,4 +19,4 @@ mkdir -p "$build/corpus" "$build/findings"
 # An empty environment keeps the caller's PLAIT_* variables out.
 exec env -i PATH="$PATH" UBSAN_OPTIONS=print_stacktrace=1 "$build/bin/fuzz_wire" \
     -max_total_time="$seconds" -max_len=2048 -timeout=20 -use_value_profile=1 -verbosity=0 \
-    -print_final_stats=1 -artifact_prefix="$build/findings/" "$build/corpus"
+    -print_funcs=0 -print_final_stats=1 -artifact_prefix="$build/findings/" "$build/corpus"
