@@ -1,6 +1,8 @@
 /* Polling, cancelling and ending; the two directions are in link_out.c and link_in.c. */
 #include "transport/link_internal.h"
 
+#include "transport/tether.h"
+
 struct links links;
 
 static void forget_in_child(void)
@@ -218,7 +220,7 @@ bool links_are_delivered(void)
     list_each (peer_link, l, &links.all)
         delivered = delivered && is_delivered(l);
     links_unlock();
-    return delivered;
+    return delivered && tethers_are_delivered();
 }
 
 void links_retire(uint64_t comm, int rank)

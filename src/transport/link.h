@@ -92,7 +92,8 @@ bool links_are_usable(void);
 
 void link_peer_ready(peer *p);
 
-/* Has the link, which may be NULL, end once what has already arrived is read. */
+/* These take NULL. The second has the link end once what has already arrived is read. */
+bool link_is_dialing(const peer_link *l);
 void link_stop_reading(peer_link *l);
 
 void link_free(peer_link *l);

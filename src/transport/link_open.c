@@ -37,6 +37,11 @@ void link_free(peer_link *l)
     free(l);
 }
 
+bool link_is_dialing(const peer_link *l)
+{
+    return l != NULL && l->dialing != NULL;
+}
+
 void link_stop_reading(peer_link *l)
 {
     if (l == NULL)

@@ -126,6 +126,15 @@ void path_adopt(peer *p, const conn *c)
     steer(p);
 }
 
+void path_forget(peer *p)
+{
+    timer_cancel(&p->path_check);
+    list_each (tether, t, &p->tethers) {
+        list_remove(&t->node);
+        t->owner = NULL;
+    }
+}
+
 bool path_is_settled(const peer *p)
 {
     list_each (tether, t, &p->tethers)

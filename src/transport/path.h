@@ -17,6 +17,9 @@ route path_route(const peer *p);
 /* Looks after the tether of an open connection to the peer, if it has one. */
 void path_adopt(peer *p, const conn *c);
 
+/* Before the peer is freed: the connection whose end led to that outlives it by a moment. */
+void path_forget(peer *p);
+
 /* Has both ends use that path from now on, unless it fails. */
 void path_choose(peer *p, bool backup);
 

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "transport/link.h"
+#include "transport/path.h"
 
 #include <string.h>
 
@@ -84,7 +85,7 @@ void peer_release(peer *p)
     vigil_end(&p->vigil);
     timer_cancel(&p->burial);
     timer_cancel(&p->last_words);
-    timer_cancel(&p->path_check);
+    path_forget(p);
     link_free(p->link);
     shm_unmap(&p->bell_page);
     for (int i = 0; i < MAX_ARENAS; i++)
@@ -119,7 +120,9 @@ void peer_drop(peer *p, plait_status status)
         conn_close(c);
     p->voice = NULL;
     p->silent_since = 0;
-    if (!list_empty(&p->tethers)) /* its link may be on a dead path, and will not move now */
+    /* Its link may be on a dead path, from which it will not move now; or a late dial might reach
+     * the peer's next object. */
+    if (!list_empty(&p->tethers) || link_is_dialing(p->link))
         peer_wind_down(p);
     vigil_hurry(&p->vigil);
     peer_changed(p);

@@ -64,6 +64,9 @@ ssize_t tether_send(tether *t, const struct iovec *pieces, int count);
 ssize_t tether_recv(tether *t, void *into, size_t bytes);
 bool tether_is_delivered(tether *t);
 
+/* Of all tethers: a farewell on a dead path needs this process to replay it. Needs no lock. */
+bool tethers_are_delivered(void);
+
 /* Reading ends after what has arrived, and the stream moves no more. */
 void tether_end(tether *t);
 

@@ -18,7 +18,10 @@
 enum { MOVE, COUNT, STALLED };
 enum { CHECKS_FOR_AN_ANSWER = 4 };
 
-static list tethers;
+static struct registry {
+    spinlock lock; /* for changes, and for readers without the control lock */
+    list tethers;  /* those that have not ended */
+} registry;
 
 /* Only the two ends can work it out, and it outlasts the job under which they connected. */
 static credential derive_credential(const conn *c)
@@ -46,7 +49,9 @@ plait_status tether_create(conn *c, tether **out)
     t->far_id = t->leads ? c->greeting.to : c->greeting.from;
     t->on_backup = c->greeting.manner & ON_BACKUP;
     flow_open(t, &c->watch);
-    list_append(&tethers, &t->registration);
+    spin_lock(&registry.lock);
+    list_append(&registry.tethers, &t->registration);
+    spin_unlock(&registry.lock);
     *out = t;
     return PLAIT_OK;
 }
@@ -62,7 +67,9 @@ static void stop_moving(tether *t)
 {
     drop_candidate(t);
     keyring_revoke(&t->credential);
+    spin_lock(&registry.lock);
     list_remove(&t->registration);
+    spin_unlock(&registry.lock);
 }
 
 void tether_free(tether *t)
@@ -80,6 +87,16 @@ void tether_end(tether *t)
     stop_moving(t);
     if (t->state != TETHER_ENDED)
         flow_end(t);
+}
+
+bool tethers_are_delivered(void)
+{
+    bool delivered = true;
+    spin_lock(&registry.lock);
+    for (list_node *n = registry.tethers.first; n != NULL && delivered; n = n->next)
+        delivered = tether_is_delivered(CONTAINER_OF(n, tether, registration));
+    spin_unlock(&registry.lock);
+    return delivered;
 }
 
 bool tether_is_moving(const tether *t)
@@ -169,7 +186,7 @@ bool tether_check_stalled(tether *t)
 
 static tether *tether_proved_by(const conn *c)
 {
-    for (list_node *n = tethers.first; n != NULL; n = n->next) {
+    for (list_node *n = registry.tethers.first; n != NULL; n = n->next) {
         tether *t = CONTAINER_OF(n, tether, registration);
         if (memcmp(&t->credential, &c->credential, sizeof(credential)) == 0)
             return t;
@@ -208,7 +225,7 @@ static void request_closed(conn *c, plait_status status)
 
 static void forget_in_child(void)
 {
-    tethers = (list){0};
+    registry = (struct registry){0};
 }
 
 __attribute__((constructor)) static void at_load(void)

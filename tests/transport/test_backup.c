@@ -274,6 +274,25 @@ static void a_stopped_rank_is_no_failed_path(player *me)
     check_traffic_takes(me, FIRST);
 }
 
+/* The last message and the farewell both go into a dead path, and the process exits at once. */
+static void leaving_behind_a_cut(player *me)
+{
+    join(me);
+    check_usable(me->comm);
+    peer *other = peer_of_rank(me->comm, 1 - me->rank);
+    between_calls(me, cut_silently, FIRST);
+    int word = 7 * me->rank;
+    if (me->rank == 1) {
+        OK(plait_send(me->comm, &word, 1, PLAIT_I32, 0, 0, NULL));
+        me->comm = NULL;
+        return;
+    }
+    EVENTUALLY(state_of(other).gone);
+    OK(plait_recv(me->comm, &word, 1, PLAIT_I32, 1, 0, NULL, NULL));
+    CHECK_EQUAL(word, 7);
+    OK(plait_comm_async_error(me->comm));
+}
+
 /* The survivor has no help from the kernel, as if the victim were on another machine. */
 static void check_death_shows(const player *me)
 {
@@ -329,6 +348,7 @@ int main(int argc, char **argv)
         JOB(a_first_dial_falls_back, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(an_interface_goes_down, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(a_stopped_rank_is_no_failed_path, 2, SHM, .unjoined = true, .variant = HASTY),
+        JOB(leaving_behind_a_cut, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(a_death_on_the_backup, 2, SHM, .unjoined = true),
         JOB(a_death_behind_a_cut, 2, SHM, .unjoined = true, .variant = HASTY),
     };
