@@ -102,7 +102,8 @@ static recorded_call summarize(const operation *op)
                             .root = t->partner,
                             .kind = t->way == OUTWARD ? CALL_SEND : CALL_RECV,
                             .type = t->type};
-    return (recorded_call){call, recorder_number_message(op->comm, &call), t->tag};
+    return (recorded_call){
+        call, recorder_number_message(op->comm->record, t->partner, t->way == OUTWARD), t->tag};
 }
 
 static const operation_type transfer_type = {sizeof(transfer), false, start,

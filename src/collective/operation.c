@@ -49,13 +49,13 @@ enum { SMALL_COUNT = 4096 };
 /* Only the thread that issues an operation may take a slot for it. */
 static ALWAYS_INLINE void record(operation *op, call_state state)
 {
-    if (op->summarize == NULL)
+    if (op->summarize == NULL || op->comm->record == NULL)
         return;
     const recorded_call call = op->summarize(op);
     op->summarize = NULL;
     op->is_small = call.signature.count <= SMALL_COUNT && call.signature.kind != CALL_ALL_TO_ALL_V;
     /* Retries would wipe out what led to a failure, and hide that this rank came too late. */
-    if (op->comm->record != NULL && (op->started || !op->comm->failed))
+    if (op->started || !op->comm->failed)
         op->slot = ring_open(&op->comm->record->ring, &call, state);
 }
 
@@ -65,7 +65,7 @@ void operation_record_queued(operation *op)
 }
 
 /* After a step that may have started it: a rank's note is out by now, and it has time to spare. */
-static void record_start(operation *op)
+static ALWAYS_INLINE void record_start(operation *op)
 {
     if (op->slot == NULL)
         record(op, op->started ? STATE_STARTED : STATE_QUEUED);
@@ -73,7 +73,7 @@ static void record_start(operation *op)
         slot_start(op->slot);
 }
 
-static void record_finish(const operation *op)
+static ALWAYS_INLINE void record_finish(const operation *op)
 {
     const bool was_brief = op->is_blocking_call && op->is_small && op->deadline == 0;
     if (op->slot != NULL)

@@ -6,8 +6,6 @@
 #include "comm/comm.h"
 #include "comm/recorder_dump.h"
 
-#include <plait/collective.h>
-
 /* Records of freed communicators that are kept. */
 enum { MOST_RETIRED = 8 };
 
@@ -173,22 +171,12 @@ void recorder_comm_freed(plait_comm *comm)
     }
 }
 
-/* ---- Messages. The counters are relaxed: they only number entries. ---- */
-
-uint64_t recorder_number_message(const plait_comm *comm, const signature *message)
-{
-    if (comm->record == NULL || message->root == PLAIT_ANY_SOURCE)
-        return 0;
-    recorded_member *other = &comm->record->members[message->root];
-    _Atomic uint64_t *counter = message->kind == CALL_SEND ? &other->sends : &other->receives;
-    const uint64_t count = RELAXED_LOAD(*counter) + 1;
-    RELAXED_STORE(*counter, count);
-    return message->kind == CALL_SEND ? count : count + RELAXED_LOAD(other->wild_receives);
-}
+/* ---- Messages ---- */
 
 void recorder_note_source(const plait_comm *comm, ring_slot *slot, int source)
 {
     recorded_member *other = &comm->record->members[source];
+    /* Relaxed: it only numbers entries. */
     const uint64_t earlier =
         atomic_fetch_add_explicit(&other->wild_receives, 1, memory_order_relaxed);
     ring_entry entry;

@@ -4,6 +4,8 @@
 
 #include "comm/recorder_ring.h"
 
+#include <plait/collective.h>
+
 /* All three run with the control lock. */
 void recorder_comm_seated(plait_comm *comm); /* it has its id and members */
 void recorder_comm_failed(plait_comm *comm); /* its error has just stuck */
@@ -11,7 +13,17 @@ void recorder_comm_freed(plait_comm *comm);  /* whether or not it was seated */
 
 /* Counts a message, on the thread that issues it, and returns its number; 0 for a receive from any
  * rank, which gets its peer and number when it finishes. */
-uint64_t recorder_number_message(const plait_comm *comm, const signature *message);
+static inline uint64_t recorder_number_message(comm_record *record, int partner, bool is_send)
+{
+    if (partner == PLAIT_ANY_SOURCE)
+        return 0;
+    recorded_member *other = &record->members[partner];
+    _Atomic uint64_t *counter = is_send ? &other->sends : &other->receives;
+    const uint64_t count = RELAXED_LOAD(*counter) + 1; /* relaxed: it only numbers entries */
+    RELAXED_STORE(*counter, count);
+    return is_send ? count : count + RELAXED_LOAD(other->wild_receives);
+}
+
 void recorder_note_source(const plait_comm *comm, ring_slot *slot, int source);
 
 /* A recorded call has ended in failure. This and the next keep the error text. */
