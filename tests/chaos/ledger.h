@@ -14,6 +14,7 @@ typedef enum phase { INIT, WORK, SHRINK, ADMIT, JOIN, PHASE_COUNT } phase;
 typedef struct slot {
     _Atomic phase phase;
     atomic_uint answered; /* the last roll call that it followed with a step of the whole group */
+    atomic_int vain_shrinks; /* in a row, for want of a majority */
     char note[NOTE_BYTES];
 } slot;
 

@@ -37,8 +37,11 @@ static void print_tally(const tally *t)
         for (phase during = 0; during < PHASE_COUNT; during++)
             printf("%8d", t->strikes[what][during]);
     }
-    printf("\n%d shrinks, %d live ranks dropped, %d failed joins, %d rounds that left no group\n",
-           t->shrinks, t->drops, t->failed_joins, t->wipeouts);
+    printf("\n%d shrinks, %d live ranks dropped, %d failed joins\n", t->shrinks, t->drops,
+           t->failed_joins);
+    printf("fresh starts: %d after a failed init, %d after the last member died, %d for want of a "
+           "majority\n",
+           t->failed_inits, t->wipeouts, t->stalemates);
 }
 
 int main(int argc, char **argv)

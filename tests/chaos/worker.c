@@ -124,9 +124,12 @@ static void shrink(worker *w)
     plait_comm *next;
     plait_status status;
     enter(w, SHRINK);
-    do
-        status = plait_comm_shrink(w->comm, NULL, &report, &next);
-    while (status == PLAIT_ERR_TIMEOUT && !went_well(status) && !w->shared->stop);
+    while ((status = plait_comm_shrink(w->comm, NULL, &report, &next)) == PLAIT_ERR_TIMEOUT &&
+           !w->shared->stop) {
+        note("%s", plait_last_error());
+        w->own->vain_shrinks++;
+    }
+    w->own->vain_shrinks = 0;
     if (status != PLAIT_ERR_DROPPED && status != PLAIT_ERR_TIMEOUT)
         OK(status);
     move_to(w, next);

@@ -45,7 +45,7 @@ typedef struct world {
     blow blows[MOST_TRAPS];
     int strikes;
     double began;
-    bool may_wipe_out;
+    bool has_killed, has_partitioned;
     char story[512];
 } world;
 
@@ -78,6 +78,7 @@ static void start(world *w, int number, bool founder)
     process *p = &w->processes[number];
     w->shared->slots[number].phase = founder ? INIT : JOIN;
     const pid_t parent = getpid();
+    w->shared->slots[number].vain_shrinks = 0;
     p->born = seconds_now();
     p->pid = fork();
     CHECK(p->pid >= 0);
@@ -135,11 +136,12 @@ static void strike(world *w, int victim, const blow *b)
     if (what == KILL) {
         end(p);
         p->mend_at += b->absence;
-        w->may_wipe_out = true;
+        w->has_killed = true;
     } else if (what == FREEZE) {
         p->mend_at += b->silence;
     } else if (what == PARTITION) {
         network_partition(far_hosts);
+        w->has_partitioned = true;
         w->heal_at = seconds_now() + b->silence;
     } else {
         const int newcomer = w->shared->wanted_size++;
@@ -231,8 +233,11 @@ static bool tend(world *w)
 
 /* ---- Rounds ---- */
 
-/* True once every slot works in one group, and false if no group is left to take them in. */
-static bool await_recovery(world *w)
+/* In a stalemate a majority needs a death that a partition hid from all who are left. They cannot
+ * know that there is no other group, so their shrinks rightly time out. */
+typedef enum ending { RECOVERED, WIPEOUT, STALEMATE } ending;
+
+static ending await_ending(world *w)
 {
     ledger *shared = w->shared;
     for (;;) {
@@ -240,13 +245,20 @@ static bool await_recovery(world *w)
             shared->roll_call++;
             continue;
         }
-        int answers = 0, outside = 0;
-        for (int s = 0; s < shared->wanted_size; s++) {
-            answers += shared->slots[s].answered == shared->roll_call;
-            outside += shared->slots[s].phase == JOIN;
+        int answers = 0, outside = 0, outvoted = 0;
+        for (const slot *s = shared->slots; s < shared->slots + shared->wanted_size; s++) {
+            answers += s->answered == shared->roll_call;
+            if (s->phase == JOIN)
+                outside++;
+            else
+                outvoted += s->vain_shrinks >= 2;
         }
-        if (answers == shared->wanted_size || outside == shared->wanted_size)
-            return answers == shared->wanted_size;
+        if (answers == shared->wanted_size)
+            return RECOVERED;
+        if (outside == shared->wanted_size)
+            return WIPEOUT;
+        if (outside + outvoted == shared->wanted_size && w->has_killed && w->has_partitioned)
+            return STALEMATE;
     }
 }
 
@@ -263,22 +275,24 @@ static bool play_round(world *w, bool founded)
     w->began = seconds_now();
     w->strikes = 0;
     w->story[0] = '\0';
-    w->may_wipe_out = !founded;
+    w->has_killed = w->has_partitioned = false;
     if (!founded)
         lay_out(w);
     set_traps(w, founded ? WORK : INIT);
     for (int s = 0; !founded && s < w->shared->first_size; s++)
         start(w, s, true);
 
-    const bool recovered = await_recovery(w);
+    const ending result = await_ending(w);
     for (int i = 0; i < MOST_TRAPS; i++)
         w->shared->traps[i].state = UNSET;
-    if (recovered)
+    if (result == RECOVERED)
         return true;
 
-    if (!w->may_wipe_out)
+    if (founded && !w->has_killed)
         give_up(w, "every rank was dropped, though none died");
-    w->tally->wipeouts++;
+    w->tally->failed_inits += !founded && result == WIPEOUT;
+    w->tally->wipeouts += founded && result == WIPEOUT;
+    w->tally->stalemates += result == STALEMATE;
     for (int s = 0; s < MOST_SLOTS; s++)
         end(&w->processes[s]);
     close_books(w);

@@ -15,7 +15,7 @@ typedef struct tally {
     int round;
     int strikes[FAULT_COUNT][PHASE_COUNT]; /* by what the victim was doing */
     int shrinks, drops, failed_joins;
-    int wipeouts; /* faults left no group to go on */
+    int failed_inits, wipeouts, stalemates; /* rounds that left no group to go on */
 } tally;
 
 /* Runs from `t->round` to `end_round`, on the hosts of support/network.h and in an empty folder.
