@@ -9,7 +9,7 @@
 #include <sys/epoll.h>
 
 plait_status __wrap_thread_start(const char *name, void *(*run)(void *), void *argument,
-                                 pthread_t *out);
+                                 const pthread_t *out);
 int __real_epoll_wait(int epoll, struct epoll_event *events, int most, int timeout);
 int __wrap_epoll_wait(int epoll, struct epoll_event *events, int most, int timeout);
 int __wrap_socket_dial(const address *where, const ip_address *from);
@@ -44,7 +44,7 @@ card made_up_card(uint64_t id)
 }
 
 plait_status __wrap_thread_start(const char *name, void *(*run)(void *), void *argument,
-                                 pthread_t *out)
+                                 const pthread_t *out)
 {
     (void)argument, (void)out;
     if (strcmp(name, "plait-control") != 0)

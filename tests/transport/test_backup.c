@@ -346,7 +346,7 @@ int main(int argc, char **argv)
         JOB(cuts_in_mid_operation, 4, SHM, .unjoined = true, .variant = HASTY),
         JOB(both_cut_for_a_while, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(a_first_dial_falls_back, 2, SHM, .unjoined = true, .variant = HASTY),
-        JOB(an_interface_goes_down, 2, SHM, .unjoined = true, .variant = HASTY),
+        JOB(an_interface_goes_down, 2, SHM, .unjoined = true),
         JOB(a_stopped_rank_is_no_failed_path, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(leaving_behind_a_cut, 2, SHM, .unjoined = true, .variant = HASTY),
         JOB(a_death_on_the_backup, 2, SHM, .unjoined = true),
