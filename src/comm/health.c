@@ -1,6 +1,7 @@
 #include "comm/health.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "comm/ballot.h"
 #include "comm/recorder.h"
 #include "transport/link.h"
@@ -23,7 +24,10 @@ rank_label label_rank(const plait_comm *comm, int rank)
 {
     const card *who = rank == comm->rank ? &self.card : &comm->members[rank].peer->card;
     rank_label label;
-    snprintf(label.text, sizeof(label.text), "rank %d (pid %d on %s)", rank, who->pid, who->host);
+    snprintf(label.text, sizeof(label.text), "rank %d (pid %d on %s", rank, who->pid, who->host);
+    const int in_job = comm->record != NULL ? comm->record->members[rank].job_rank : rank;
+    text_append(label.text, sizeof(label.text), in_job != rank ? ", the job's rank %d)" : ")",
+                in_job);
     return label;
 }
 

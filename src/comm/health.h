@@ -11,7 +11,7 @@
 
 #include <plait/collective.h>
 
-/* "rank 2 (pid 4242 on node7)" */
+/* "rank 2 (pid 4242 on node7)", with its rank in the job if that is another. */
 typedef struct rank_label {
     char text[128];
 } rank_label;

@@ -147,6 +147,17 @@ static void a_request_goes_on_after_its_last_test(player *me)
     free(data);
 }
 
+static void a_loss_in_a_subgroup_gives_both_numbers(player *me)
+{
+    plait_comm *reversed;
+    OK(plait_comm_split(me->comm, 0, -me->rank, NULL, &reversed));
+    meet(me);
+    if (me->rank == 0)
+        kill_rank(me, 0);
+    FAILS(plait_barrier(reversed, NULL), PLAIT_ERR_PEER, "rank 2 (pid", "the job's rank 0)");
+    OK(plait_comm_destroy(reversed));
+}
+
 static void *abort_soon(void *comm)
 {
     sleep_seconds(0.01);
@@ -181,6 +192,7 @@ int main(int argc, char **argv)
         JOB(a_rank_that_left_unseen, 6, TCP4, ),
         JOB(an_exit_after_leaving_unseen_is_no_death, 8, TCP4, ),
         JOB(a_request_goes_on_after_its_last_test, 2, TCP4, ),
+        JOB(a_loss_in_a_subgroup_gives_both_numbers, 3, SHM, ),
         ALONE(a_watchdog_races_with_destroy_and_subset, ),
     };
     return RUN_JOBS(tests, argv);

@@ -2,6 +2,7 @@
  * for itself and which go when it ends. Ranks in different ones cannot reach each other's Unix
  * sockets, so they cannot share memory, although they have one host name. */
 #include "support/job.h"
+#include "support/network.h"
 #include "support/probe.h"
 #include "support/trial.h"
 
@@ -13,32 +14,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define IP(...) run_program((const char *[]){"ip", __VA_ARGS__, NULL})
-
 /* Unequal and interleaved. */
 static const int host_of[] = {0, 1, 1, 0, 1, 0, 1};
 static int namespaces[2];
-
-static void write_file(const char *path, const char *contents)
-{
-    const int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || write(fd, contents, strlen(contents)) < 0)
-        FAIL("cannot write %s: %s", path, strerror(errno));
-    close(fd);
-}
-
-/* Without the privilege to make a network namespace, a user namespace gives it. */
-static void leave_the_real_network(void)
-{
-    if (unshare(CLONE_NEWNET) == 0)
-        return;
-    const unsigned user = geteuid(), group = getegid();
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0)
-        FAIL("this test needs root, or unprivileged user namespaces: %s", strerror(errno));
-    write_file("/proc/self/setgroups", "deny");
-    write_file("/proc/self/uid_map", text("0 %u 1", user));
-    write_file("/proc/self/gid_map", text("0 %u 1", group));
-}
 
 static void enter_host(int host)
 {
