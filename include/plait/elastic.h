@@ -3,7 +3,8 @@
  * Each call that changes the members gives a new handle, with fresh shared state over the links
  * that are already there; the caller still destroys the old one. On failure `*out` is NULL.
  *
- * The options are those of the new communicator, and their deadline is also that of the call.
+ * The options are those of the new communicator, and their deadline is also that of the call,
+ * except that members wait for each other to make a join's call by the old one's.
  *
  * The calls can join a group (plait/group.h), so one thread can drive several ranks. There each
  * must be its communicator's only call, and `*out` is set when the group is done. */

@@ -108,6 +108,8 @@ static plait_status meet_newcomers(errand *e, const meeting_id *id, plait_join *
     j->fresh->awaits_commit = true;
     /* To a member that comes late, a meeting that has been called off looks like a used id. */
     const plait_status met = forming_run("meeting the newcomers", j->fresh, id, old);
+    if (met == PLAIT_ERR_PEER && old->troubled && health_report(old) != PLAIT_OK)
+        return met; /* with the text of the cause, not of a member that gave up because of it */
     return met == PLAIT_ERR_USAGE
                ? fail(PLAIT_ERR_PEER, "%s, unless another rank has just given up on this attempt",
                       plait_last_error())
@@ -124,6 +126,7 @@ static plait_status admit(errand *e)
         j->generation = process_generation;
         j->old = e->comm;
         j->ballot = e->comm->calls_issued;
+        j->timeout = timeout_of(&e->options, j->old->timeout);
         j->old->stage = COMM_ADMITTING;
         comm_hold(j->old);
         failure_keep(&j->forming, meet_newcomers(e, &id, j));
@@ -149,31 +152,32 @@ static plait_status explain_failure(const plait_join *j, plait_status status)
                 health_report(j->fresh) != PLAIT_OK ? plait_last_error() : "try again");
 }
 
-/* A rank on which forming failed knows the outcome: with its vote the join fails, and a verdict
- * without its vote has dropped it. */
+/* The join succeeds only with every member's vote, so one that votes no need not wait. */
 static plait_status vote(plait_join *j)
 {
-    const plait_status loss = j->forming.status == PLAIT_OK ? health_report(j->fresh) : PLAIT_OK;
-    if (loss != PLAIT_OK)
-        failure_keep(&j->forming, health_fail(j->fresh, loss));
+    if (j->forming.status == PLAIT_OK)
+        failure_keep(&j->forming,
+                     forming_confirm("waiting for all to commit", j->fresh, j->old, false));
     if (j->forming.status != PLAIT_OK) {
         ballot_cast(j->old, j->ballot, j->forming.status);
         return failure_raise(&j->forming);
     }
     tally all = {0};
-    plait_status status = ballot_vote(j->old, j->ballot, FORMED, j->old->timeout, &all);
+    const plait_status status = ballot_vote(j->old, j->ballot, FORMED, j->timeout, &all);
     if (status != PLAIT_OK) {
         /* The others may have moved on, so this rank must not go on in the old group either. */
         failure why = {0};
         failure_keep(&why, status);
         control_lock();
-        health_drop(j->old);
+        if (!j->old->aborted)
+            health_drop(j->old);
+        j->old->moved_on = true;
         control_unlock();
         return failure_raise(&why);
     }
     free(all.ranks);
-    if (all.least != FORMED)
-        return explain_failure(j, (plait_status)all.least);
+    if (all.least != FORMED || all.count < j->old->size)
+        return explain_failure(j, all.least != FORMED ? (plait_status)all.least : PLAIT_ERR_PEER);
     control_lock();
     j->old->moved_on = true;
     control_unlock();
@@ -185,7 +189,7 @@ static plait_status commit_as_member(plait_join *j)
     const plait_status status = vote(j);
     if (status == PLAIT_OK) {
         /* It is settled: if this fails, it is the new group's failure. */
-        forming_confirm("committing the join", j->fresh);
+        forming_confirm("committing the join", j->fresh, j->old, true);
         j->fresh->stage = COMM_READY;
     }
     j->old->stage = COMM_READY;

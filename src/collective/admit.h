@@ -1,9 +1,9 @@
 /* Taking in newcomers.
  *
- * Members and newcomers meet like any new group, at an invitation. Forming can succeed on some
- * ranks and fail on others, so the members then vote in the old group on whether it succeeded
- * everywhere. If it did, they enter a last barrier in the new one, which is how the newcomers learn
- * of it. */
+ * Members and newcomers meet like any new group, at an invitation, and a barrier then shows that
+ * all have come to commit. Either can succeed on some ranks and fail on others, so the members vote
+ * in the old group on whether both succeeded everywhere. If so they enter a last barrier in the new
+ * one, which is how the newcomers learn of it. */
 #ifndef COLLECTIVE_ADMIT_H
 #define COLLECTIVE_ADMIT_H
 
@@ -17,6 +17,7 @@ struct plait_join {
     /* A member's. */
     plait_comm *old; /* held */
     uint64_t ballot;
+    instant timeout;
 
     /* A newcomer's. */
     errand wish;

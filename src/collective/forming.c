@@ -152,7 +152,7 @@ static plait_status advance(operation *op, waiter *w, progress *made)
     plait_comm *comm = op->comm;
     plait_status status = poll_phase(f, w, made);
     if (status == PLAIT_OK && *made != DONE && f->parent != NULL &&
-        (f->meets || f->parent->aborted))
+        (f->heeds_parent || f->parent->aborted))
         return health_report(f->parent);
     if (status != PLAIT_OK || *made != DONE)
         return status;
@@ -207,7 +207,7 @@ plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *
     forming f = {.operation = {.type = &forming_type, .entry = entry, .comm = comm},
                  .phase = id != NULL ? MEETING : OPENING_BOARD,
                  .parent = parent,
-                 .meets = id != NULL};
+                 .heeds_parent = id != NULL};
     if (id != NULL)
         f.id = *id;
     if (parent != NULL)
@@ -215,13 +215,17 @@ plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *
     return operation_submit(&f.operation);
 }
 
-plait_status forming_confirm(const char *entry, plait_comm *comm)
+plait_status forming_confirm(const char *entry, plait_comm *comm, plait_comm *parent, bool final)
 {
     comm->stage = COMM_FORMING;
-    comm->awaits_commit = false;
-    comm->calls_issued = comm->calls_entered = 0;
+    comm->awaits_commit = !final;
+    comm->calls_issued = 0;
     forming f = {.operation = {.type = &forming_type, .entry = entry, .comm = comm},
-                 .phase = CONFIRMING};
+                 .phase = CONFIRMING,
+                 .parent = parent,
+                 .heeds_parent = !final};
+    if (parent != NULL)
+        comm_hold(parent);
     return operation_submit(&f.operation);
 }
 

@@ -21,10 +21,10 @@ typedef struct forming {
     joining *joining;
     int contribution[2];
 
-    /* Held, or NULL. Its abort ends the forming; if the group meets afresh, any trouble in it does.
+    /* Held, or NULL. Its abort ends the forming; if it is heeded, any trouble in it does.
      */
     plait_comm *parent;
-    bool meets;
+    bool heeds_parent;
 
     /* A split makes its communicator late, and hands it over only if it forms. */
     plait_comm **split_out;
@@ -57,8 +57,9 @@ plait_status forming_run(const char *entry, plait_comm *comm, const meeting_id *
 plait_status forming_join(const char *entry, const meeting_id *id, int rank, int size,
                           const plait_comm_options *options, plait_comm **out);
 
-/* Repeats the last barrier of a group that has formed with `awaits_commit` set. */
-plait_status forming_confirm(const char *entry, plait_comm *comm);
+/* Repeats the last barrier of a group that has formed with `awaits_commit` set. Unless it is
+ * `final`, any trouble in `parent`, which may be NULL, ends it. */
+plait_status forming_confirm(const char *entry, plait_comm *comm, plait_comm *parent, bool final);
 
 /* Frees one that others may take to have formed, keeping the error text. They must not count this
  * rank as having simply left. */

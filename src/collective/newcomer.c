@@ -70,14 +70,20 @@ static void *register_newcomer(void *join)
     return NULL;
 }
 
+static plait_status confirm(plait_comm *fresh)
+{
+    const plait_status status = forming_confirm("waiting for all to commit", fresh, NULL, false);
+    return status == PLAIT_OK ? forming_confirm("waiting for the members' vote", fresh, NULL, true)
+                              : status;
+}
+
 plait_status commit_as_newcomer(plait_join *j)
 {
     if (j->has_registrar)
         pthread_join(j->registrar, NULL);
     else
         register_newcomer(j);
-    while (j->forming.status == PLAIT_OK &&
-           should_retry(j, forming_confirm("waiting for the members to commit", j->fresh)))
+    while (j->forming.status == PLAIT_OK && should_retry(j, confirm(j->fresh)))
         register_newcomer(j);
     return failure_raise(&j->forming);
 }

@@ -118,8 +118,10 @@ static plait_status advance(operation *op, waiter *w, progress *made)
 static void count_call(const operation *op)
 {
     const plait_comm *comm = op->comm;
-    if (comm->awaits_commit)
+    if (comm->awaits_commit) {
+        op->comm->calls_entered = 0; /* the call is yet to be made again */
         return;
+    }
     /* Relaxed: others read the seat only once we are dead. Release: the next call, maybe on another
      * thread, takes over the workspace. */
     if (comm->board.head != NULL)

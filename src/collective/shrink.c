@@ -149,9 +149,12 @@ plait_status plait_comm_shrink_without(plait_comm *comm, const int *lost, int co
 plait_status plait_comm_revoke(plait_comm *comm)
 {
     const plait_status status = comm_check_handle(comm);
-    if (status == PLAIT_OK)
-        health_revoke(comm);
-    return api_result(__func__, status);
+    if (status != PLAIT_OK)
+        return api_result(__func__, status);
+    comm_hold(comm); /* the thread that this wakes may destroy it */
+    health_revoke(comm);
+    comm_release(comm, 1);
+    return PLAIT_OK;
 }
 
 int plait_comm_original_rank(const plait_comm *comm, int rank)

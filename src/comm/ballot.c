@@ -104,7 +104,8 @@ static standing standing_of(const ballot *b, int rank)
 {
     const member *m = &b->comm->members[rank];
     /* One that has moved on may be in another group, so it must be outvoted like any other. */
-    if (m->has_left ? !m->moved_on : comm_witnessed_death(b->comm, rank))
+    if (m->successor == NO_SUCCESSOR ||
+        (m->successor == SUCCESSOR_UNKNOWN && comm_witnessed_death(b->comm, rank)))
         return STANDING_DEAD;
     const bool out_of_touch = m->has_left || m->peer->gone_since != 0 ||
                               m->peer->silent_since != 0 || (m->was_lost && !m->peer->introduced);
@@ -284,11 +285,14 @@ static plait_status fail_undecided(const ballot *b)
         if (r != b->comm->rank && standing_of(b, r) == STANDING_SILENT)
             text_append(absent, sizeof(absent), "%s%s", named++ > 0 ? ", " : "",
                         label_rank(b->comm, r).text);
-    return fail(PLAIT_ERR_TIMEOUT,
-                "%" PRId64 " ms passed with no majority, for lack of a vote from %s, who may be "
-                "alive; call again when they are in touch, or if you know that they are not coming "
-                "back, use plait_comm_shrink_without",
-                b->timeout / MILLISECOND, *absent != '\0' ? absent : "ranks out of reach");
+    return fail(
+        PLAIT_ERR_TIMEOUT,
+        "%" PRId64 " ms passed with no majority, for lack of a vote from %s, who may be alive; %s",
+        b->timeout / MILLISECOND, *absent != '\0' ? absent : "ranks out of reach",
+        b->which == SHRINK_BALLOT ? "call again when they are in touch, or if you know that they "
+                                    "are not coming back, use plait_comm_shrink_without"
+                                  : "the join may have succeeded without this rank, so destroy the "
+                                    "communicator and come back with plait_comm_join");
 }
 
 static plait_status count_up(const ballot *b, tally *out)

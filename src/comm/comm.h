@@ -9,6 +9,9 @@
 
 typedef enum whereabouts { SILENT, UNAWARE, PRESENT } whereabouts;
 
+/* Whether a rank that has left went on to another group. */
+typedef enum successor { SUCCESSOR_UNKNOWN, NO_SUCCESSOR, MAY_HAVE_SUCCESSOR } successor;
+
 typedef struct member {
     peer *peer;
     int host;
@@ -19,8 +22,11 @@ typedef struct member {
 
     /* From its farewell; `has_left` is stored last. */
     atomic_bool has_left;
-    bool aborted, moved_on;
+    bool aborted;
     uint64_t calls_done, link_bytes;
+
+    /* Likewise, but under the control lock: its own farewell may follow word from others. */
+    successor successor;
 
     /* From its answer to an inquiry, under the control lock. */
     whereabouts answer;
@@ -54,7 +60,7 @@ struct plait_comm {
 
     /* Collective calls, which run one at a time in this order. Forming the group is call 0. */
     uint64_t calls_issued;
-    bool awaits_commit; /* of a join: call 0 is made twice, and only the second counts */
+    bool awaits_commit; /* of a join: call 0 is repeated, and only the last one counts */
     _Atomic uint64_t calls_entered, calls_done;
 
     /* See health.h. The rest of this block is written under the control lock. */

@@ -7,31 +7,42 @@
 /* Only a peer that is stopped, with its socket full, ever takes this long. */
 #define LINGER_AT_DESTROY SECOND
 #define LINGER_AT_EXIT (5 * SECOND)
+#define LINGER_AT_FAILED_EXIT (100 * MILLISECOND)
 
 typedef struct farewell {
     uint64_t comm;
     uint64_t calls_done;
     uint64_t link_bytes; /* all that the rank sent lies within this much of the link */
     uint32_t rank;
-    uint16_t aborted, moved_on;
+    uint16_t aborted, successor;
 } farewell;
+
+static successor successor_if(bool moved_on)
+{
+    return moved_on ? MAY_HAVE_SUCCESSOR : NO_SUCCESSOR;
+}
 
 static void apply_farewell(plait_comm *comm, const farewell *words)
 {
     if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
-        words->rank == (uint32_t)comm->rank || comm->members[words->rank].has_left)
+        words->rank == (uint32_t)comm->rank)
         return;
     member *m = &comm->members[words->rank];
+    if (m->successor == SUCCESSOR_UNKNOWN)
+        m->successor = words->successor;
+    if (m->has_left) {
+        ballots_update(comm);
+        return;
+    }
     m->calls_done = words->calls_done;
     m->link_bytes = words->link_bytes;
     m->aborted = words->aborted;
-    m->moved_on = words->moved_on;
     m->has_left = comm->troubled = true;
     /* An abort concerns also the members that have no connection to the rank. */
     if (words->aborted && comm->hosts != 1) {
         farewell relayed = *words;
         relayed.link_bytes = 0;
-        relayed.moved_on = true; /* hearsay, which may have overtaken its votes */
+        relayed.successor = SUCCESSOR_UNKNOWN; /* hearsay, which may have overtaken its votes */
         comm_tell_connected(comm, NOTICE_LEFT, &relayed, sizeof(relayed));
     }
     ballots_update(comm);
@@ -71,7 +82,8 @@ static void search_received(peer *from, const void *body, int fd)
     if (comm != NULL && !comm->has_left)
         return;
     words.calls_done = NOT_A_CALL;
-    words.moved_on = comm != NULL ? comm->moved_on : ballots_may_have_moved_on(words.comm);
+    words.successor =
+        successor_if(comm != NULL ? comm->moved_on : ballots_may_have_moved_on(words.comm));
     words.link_bytes = link_bytes_written(from->link);
     peer_notify(from, NOTICE_LEFT, &words, sizeof(words), -1);
 }
@@ -101,7 +113,7 @@ void health_leave_locked(plait_comm *comm)
             continue;
         peer *p = comm->members[r].peer;
         const farewell words = {comm->id,   comm->calls_done, link_bytes_written(p->link),
-                                comm->rank, comm->aborted,    comm->moved_on};
+                                comm->rank, comm->aborted,    successor_if(comm->moved_on)};
         peer_notify(p, NOTICE_LEFT, &words, sizeof(words), -1);
     }
     comm->has_left |= comm->node.owner != NULL;
@@ -117,6 +129,11 @@ void health_leave(plait_comm *comm)
 /* Of one communicator's links, or with NULL of all. */
 static bool is_delivered(const plait_comm *comm)
 {
+    control_lock();
+    const bool told = peers_are_told();
+    control_unlock();
+    if (!told)
+        return false;
     for (int r = 0; comm != NULL && r < comm->size; r++)
         if (!link_is_delivered(comm->members[r].peer->link))
             return false;
@@ -153,7 +170,7 @@ static void exit_received(peer *from, const void *body, int fd)
         for (int r = 0; r < comm->size && comm->hosts > 1 && comm->calls_done > 0; r++)
             if (comm->members[r].peer == from)
                 apply_farewell(comm, &(farewell){comm->id, NOT_A_CALL, *(const uint64_t *)body, r,
-                                                 .moved_on = true});
+                                                 .successor = SUCCESSOR_UNKNOWN});
 }
 
 /* A program may exit without destroying its communicators; that is leaving, not dying. */
@@ -168,7 +185,7 @@ __attribute__((destructor)) static void at_exit(void)
     }
     peers_visit_connected(say_exiting);
     control_unlock();
-    linger(NULL, all_well ? LINGER_AT_EXIT : 0);
+    linger(NULL, all_well ? LINGER_AT_EXIT : LINGER_AT_FAILED_EXIT);
 }
 
 __attribute__((constructor)) static void at_load(void)

@@ -353,6 +353,11 @@ void health_revoke(plait_comm *comm)
 
 plait_status plait_comm_async_error(plait_comm *comm)
 {
-    const plait_status status = comm_check_handle(comm);
-    return api_result(__func__, status == PLAIT_OK ? health_report(comm) : status);
+    plait_status status = comm_check_handle(comm);
+    if (status == PLAIT_OK && comm->troubled) {
+        comm_hold(comm); /* it may fail a call, whose thread may destroy it */
+        status = health_report(comm);
+        comm_release_quietly(comm, 1);
+    }
+    return api_result(__func__, status);
 }

@@ -28,6 +28,15 @@ void peer_changed(peer *p)
     bell_ring(self.bell);
 }
 
+bool peers_are_told(void)
+{
+    list_each (peer, p, &peers)
+        if (p->introduced && p->voice != NULL && p->silent_since == 0 &&
+            !list_empty(&p->voice->outbox))
+            return false;
+    return true;
+}
+
 void peers_visit_connected(void (*visit)(peer *))
 {
     list_each (peer, p, &peers)

@@ -144,6 +144,10 @@ void peer_handle_change(void (*handler)(peer *));
  * endpoint id becomes dead on the control thread, once what it sent has been handled. */
 void peer_report_dead(uint64_t id);
 
+/* Whether every notice for a peer that is in touch has been written. When two peers dial each other
+ * at once, a link may be in use before our own connection is open. */
+bool peers_are_told(void);
+
 void peers_visit_connected(void (*visit)(peer *));
 
 /* The peer with this endpoint id that is not gone, or NULL. */

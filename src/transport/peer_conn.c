@@ -21,9 +21,21 @@ void peer_handle_sized(notice_type type, sized_notice_handler *handler)
     handlers[type].handle_sized = handler;
 }
 
+/* Accepted connections whose card has yet to be read. */
+static list unintroduced;
+
+static bool has_unread_conn(const peer *p)
+{
+    list_each (conn, c, &unintroduced)
+        if (c->greeting.from == p->card.id)
+            return true;
+    return false;
+}
+
 static void add_conn(peer *p, conn *c)
 {
     c->owner = p;
+    list_remove(&c->node);
     list_append(&p->conns, &c->node);
     if (p->voice == NULL) {
         p->voice = c;
@@ -133,20 +145,22 @@ static void closed(conn *c, plait_status status)
 
     if (status != PLAIT_ERR_PEER && c->is_open)
         peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
-    else if (list_empty(&p->conns) && (c->is_local || p->has_ended))
-        peer_drop(p, fail(PLAIT_ERR_PEER, "died"));
-    else if (list_empty(&p->conns) && p->introduced)
-        peer_drop(p, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
-    else if (list_empty(&p->conns))
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
-    else
+    else if (!list_empty(&p->conns) || (c->is_open && has_unread_conn(p)))
         carry_on_without(p, c);
+    else if (c->is_local || p->has_ended)
+        peer_drop(p, fail(PLAIT_ERR_PEER, "died"));
+    else if (p->introduced)
+        peer_drop(p, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
+    else
+        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
 }
 
 static void opened(conn *c)
 {
     if (c->owner != NULL)
         path_adopt(c->owner, c);
+    else
+        list_append(&unintroduced, &c->node);
 }
 
 static const conn_handlers notice_handlers = {opened, received, closed};
@@ -201,7 +215,13 @@ void peer_notify(peer *p, notice_type type, const void *body, size_t bytes, int 
         conn_send(p->voice, type, body, bytes, fd);
 }
 
+static void forget_in_child(void)
+{
+    unintroduced = (list){0};
+}
+
 __attribute__((constructor)) static void at_load(void)
 {
+    pthread_atfork(NULL, NULL, forget_in_child);
     conn_serve(FOR_NOTICES, &notice_handlers);
 }
