@@ -195,6 +195,7 @@ plait_status comm_seat_subset(plait_comm *comm, uint64_t id, const plait_comm *p
         comm_renew_member(comm, r);
     }
     take_seats(comm, id);
+    recorder_comm_derived(comm, parent, ranks);
     control_unlock();
     free(renumbered);
     return PLAIT_OK;

@@ -137,6 +137,12 @@ void recorder_comm_seated(plait_comm *comm)
                  comm->name);
 }
 
+void recorder_comm_derived(plait_comm *comm, const plait_comm *parent, const int *ranks)
+{
+    for (int r = 0; comm->record != NULL && parent->record != NULL && r < comm->size; r++)
+        comm->record->members[r].job_rank = parent->record->members[ranks[r]].job_rank;
+}
+
 void recorder_comm_failed(plait_comm *comm)
 {
     if (comm->record == NULL)

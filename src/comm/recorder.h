@@ -11,6 +11,10 @@ void recorder_comm_seated(plait_comm *comm); /* it has its id and members */
 void recorder_comm_failed(plait_comm *comm); /* its error has just stuck */
 void recorder_comm_freed(plait_comm *comm);  /* whether or not it was seated */
 
+/* Just after seating, with the lock: rank i is `ranks[i]` of `parent`. Endpoints alone cannot tell
+ * apart the ranks that share a process. */
+void recorder_comm_derived(plait_comm *comm, const plait_comm *parent, const int *ranks);
+
 /* Counts a message, on the thread that issues it, and returns its number; 0 for a receive from any
  * rank, which gets its peer and number when it finishes. */
 static inline uint64_t recorder_number_message(comm_record *record, int partner, bool is_send)

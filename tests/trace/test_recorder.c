@@ -116,6 +116,19 @@ static void the_ring_is_bounded_but_keeps_what_hangs(player *me)
     plait_request_free(request);
 }
 
+static void subgroups_keep_the_jobs_numbers(player *me)
+{
+    plait_comm *pair;
+    OK(plait_comm_split(me->comm, me->rank > 0 ? 0 : PLAIT_NO_COLOR, -me->rank, NULL, &pair));
+    if (pair == NULL)
+        return;
+    json_t *dump = take_dump(), *group = item(dump, "groups", -1);
+    CHECK_EQUAL(number(item(group, "members", 0), "rank"), 2);
+    CHECK_EQUAL(number(item(group, "members", 1), "rank"), 1);
+    json_decref(dump);
+    OK(plait_comm_destroy(pair));
+}
+
 static void check_entries_are_whole(const json_t *group)
 {
     for (size_t i = 0; i < json_array_size(json_object_get(group, "entries")); i++) {
@@ -282,6 +295,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         ON_BOTH_LINKS(calls_pass_through_their_states, 2),
         ON_BOTH_LINKS(the_ring_is_bounded_but_keeps_what_hangs, 2, SMALL_RING),
+        JOB(subgroups_keep_the_jobs_numbers, 3, THREADS),
         JOB(dumps_never_see_half_an_entry, 1, SHM, SMALL_RING),
         JOB(dumps_never_see_half_an_entry, 2, THREADS, SMALL_RING),
         ON_BOTH_LINKS(a_time_out_names_the_last_call_and_all_dump, 3, TO_FILES, .unjoined = true),
