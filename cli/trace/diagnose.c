@@ -9,6 +9,8 @@
 /* A dump of a running job catches calls in flight; only one this old is waiting for somebody. */
 #define LONG_WAIT_NS 100000000
 
+#define ONLY_AN_OLD_DUMP "left only a dump from before the failure"
+
 enum { NO_CALL = -1, MOST_MESSAGES = 10 };
 
 /* In the order in which they are printed. */
@@ -116,11 +118,17 @@ static void append_other_wait(words *to, const inquest *q, const view *late)
 static finding judge_absent(const inquest *q, int seat)
 {
     const member who = group_member(q->group, seat);
-    bool has_dump = false;
-    for (size_t i = 0; i < q->job->dump_count; i++)
-        has_dump |= q->job->dumps[i]->pid == who.pid && q->job->dumps[i]->rank == who.rank;
+    bool has_dump = false, is_recent = false;
+    for (size_t i = 0; i < q->job->dump_count; i++) {
+        const bool is_its = q->job->dumps[i]->pid == who.pid && q->job->dumps[i]->rank == who.rank;
+        has_dump |= is_its;
+        is_recent |= is_its && (q->first_to_fail == NULL ||
+                                q->job->dumps[i]->time_ns >= q->first_to_fail->failed_ns);
+    }
     if (!is_troubled(q) && (has_dump || q->all_left))
         return (finding){.verdict = FINE};
+    if (has_dump && !is_recent)
+        return (finding){MISSING, {ONLY_AN_OLD_DUMP}};
     return has_dump ? (finding){MISSING, {"had not joined this group, or had long left it"}}
                     : (finding){MISSING, {"left no dump"}};
 }
@@ -150,7 +158,7 @@ static finding judge(const inquest *q, int seat)
     /* Every rank that is still there hears of a failure, and dumps again. */
     if (q->first_to_fail != NULL && v->error == NULL && !v->has_left &&
         v->dump->time_ns < q->first_to_fail->failed_ns)
-        return (finding){MISSING, {"left only a dump from before the failure"}};
+        return (finding){MISSING, {ONLY_AN_OLD_DUMP}};
     finding f = {.verdict = FINE};
     if (q->call == NO_CALL)
         return f;
@@ -159,6 +167,13 @@ static finding judge(const inquest *q, int seat)
         /* Others have finished a call that it had not begun, which takes every rank. */
         f.verdict = MISSING;
         append(&f.what, "left only an earlier dump, from before call %" PRId64, q->call - 1);
+        return f;
+    }
+    if (v->error != NULL && v->last_started == q->call - 1 && v->last_finished < v->last_started) {
+        /* The failure caught it one call earlier than those who were quicker. */
+        f.verdict = WAITING;
+        append(&f.what, "made ");
+        append_call(&f.what, q->group, v, v->last_started);
         return f;
     }
     if (e == NULL && v->last_started < q->call)

@@ -37,12 +37,13 @@ static plait_status compare_intents(const plait_comm *comm, const intent *all, i
                                "pass an id from plait_unique_id_create, or set it");
 }
 
-static bool is_first_on_host(const plait_comm *comm)
+static bool writes_for_host(const plait_comm *comm, const intent *all)
 {
     int r = 0;
-    while (comm->members[r].host != comm->members[comm->rank].host)
+    while (r < comm->rank &&
+           !(all[r].has_file && comm->members[r].host == comm->members[comm->rank].host))
         r++;
-    return r == comm->rank;
+    return r == comm->rank && all[r].has_file;
 }
 
 /* Makes one rank's failure everyone's, so that nobody goes to a meeting that it will miss. */
@@ -57,7 +58,7 @@ static plait_status share_outcome(plait_comm *comm, plait_status own)
     return status != PLAIT_OK ? status : failure_raise(&why);
 }
 
-static plait_status publish_invitation(errand *e)
+static plait_status publish_invitation(errand *e, bool writes)
 {
     plait_comm *comm = e->comm;
     plait_unique_id *id = &e->invitation;
@@ -65,8 +66,7 @@ static plait_status publish_invitation(errand *e)
     const plait_status sent = plait_broadcast(comm, id, id, sizeof(*id), PLAIT_U8, 0, NULL);
     const char *path = option_text(OPTION_JOIN_FILE);
     meeting_id opened;
-    if (sent == PLAIT_OK && status == PLAIT_OK && *path != '\0' && is_first_on_host(comm) &&
-        id_open(id, &opened) == PLAIT_OK) {
+    if (sent == PLAIT_OK && status == PLAIT_OK && writes && id_open(id, &opened) == PLAIT_OK) {
         status = invitation_write(path, id);
         e->wrote_file = status == PLAIT_OK;
     }
@@ -86,12 +86,13 @@ static plait_status agree_on_invitation(errand *e, meeting_id *out)
         plait_all_gather(comm, &all[comm->rank], all, sizeof(intent), PLAIT_U8, NULL);
     if (status == PLAIT_OK)
         status = compare_intents(comm, all, &holder);
+    const bool writes = status == PLAIT_OK && writes_for_host(comm, all);
     free(all);
 
     plait_unique_id *id = &e->invitation;
     if (status == PLAIT_OK)
         status = holder >= 0 ? plait_broadcast(comm, id, id, sizeof(*id), PLAIT_U8, holder, NULL)
-                             : publish_invitation(e);
+                             : publish_invitation(e, writes);
     return status == PLAIT_OK ? id_open(id, out) : status;
 }
 

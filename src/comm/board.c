@@ -112,3 +112,14 @@ void board_close(plait_comm *comm)
         claim(comm);
     shm_unmap(&comm->board.map);
 }
+
+void boards_discard(peer *sender, uint64_t comm)
+{
+    list_each (parcel, sent, &sender->boards) {
+        if (sent->comm != comm)
+            continue;
+        shm_unmap(&sent->map);
+        list_remove(&sent->node);
+        free(sent);
+    }
+}

@@ -44,6 +44,10 @@ plait_status board_open(plait_comm *comm);
 /* Needs the control lock. */
 void board_close(plait_comm *comm);
 
+/* Drops the boards that a rank which has left had sent, and nobody claimed. Likewise. */
+struct peer;
+void boards_discard(struct peer *sender, uint64_t comm);
+
 static inline char *board_note(const board *b, int rank, uint64_t number)
 {
     return b->notes + (2 * (size_t)rank + number % 2) * b->note_stride;

@@ -58,6 +58,8 @@ static void farewell_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     const farewell *words = body;
+    if (words->rank == 0)
+        boards_discard(from, words->comm);
     if (words->calls_done == 0)
         early.words[early.count++ % COUNT_OF(early.words)] = *words;
     list_each (plait_comm, comm, &seated_comms)

@@ -128,7 +128,7 @@ static void carry_on_without(peer *p, const conn *lost)
 {
     if (p->voice == lost)
         p->voice = (conn *)p->conns.first;
-    if (lost->is_open)
+    if (lost->is_open || list_empty(&p->conns))
         peer_wind_down(p);
 }
 
@@ -145,7 +145,7 @@ static void closed(conn *c, plait_status status)
 
     if (status != PLAIT_ERR_PEER && c->is_open)
         peer_drop(p, fail(status, "is cut off: %s", plait_last_error()));
-    else if (!list_empty(&p->conns) || (c->is_open && has_unread_conn(p)))
+    else if (!list_empty(&p->conns) || has_unread_conn(p))
         carry_on_without(p, c);
     else if (c->is_local || p->has_ended)
         peer_drop(p, fail(PLAIT_ERR_PEER, "died"));
