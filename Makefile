@@ -17,7 +17,7 @@ configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
 
-.PHONY: all demo test test-sanitize test-emulated chaos fuzz lint format bench install clean
+.PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .NOTPARALLEL:
 
 all:
@@ -46,6 +46,12 @@ chaos: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target chaos
 	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
+
+# Needs PyTorch's torchfrtrace: on the PATH, or named by TORCHFRTRACE.
+test-torchfrtrace: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target plait_cli trace_scenes
+	TEST_BIN_DIR=$(abspath $(BUILD))/bin PYTHONPATH=tests/cli $(VENV)/bin/python -m pytest tests/trace/check_torchfrtrace.py
 
 fuzz: need-build need-fuzz
 	tests/fuzz/run.sh $(BUILD)/fuzz 60

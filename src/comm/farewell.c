@@ -169,7 +169,7 @@ static void exit_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     list_each (plait_comm, comm, &seated_comms)
-        for (int r = 0; r < comm->size && comm->hosts > 1 && comm->calls_done > 0; r++)
+        for (int r = 0; r < comm->size && comm->hosts != 1; r++)
             if (comm->members[r].peer == from)
                 apply_farewell(comm, &(farewell){comm->id, NOT_A_CALL, *(const uint64_t *)body, r,
                                                  .successor = SUCCESSOR_UNKNOWN});

@@ -165,6 +165,28 @@ static void *abort_soon(void *comm)
     return NULL;
 }
 
+static void *revoke_soon(void *comm)
+{
+    sleep_seconds(0.005);
+    OK(plait_comm_revoke(comm));
+    return NULL;
+}
+
+static void a_revoke_races_with_destroy(player *me)
+{
+    (void)me;
+    for (int round = 0; round < 50; round++) {
+        plait_comm *comms[2];
+        pthread_t watchdog;
+        OK(plait_comm_init_all(2, NULL, comms));
+        CHECK_EQUAL(pthread_create(&watchdog, NULL, revoke_soon, comms[0]), 0);
+        FAILS(plait_barrier(comms[0], NULL), PLAIT_ERR_REVOKED, "revoked");
+        OK(plait_comm_destroy(comms[0]));
+        pthread_join(watchdog, NULL);
+        OK(plait_comm_destroy(comms[1]));
+    }
+}
+
 static void a_watchdog_races_with_destroy_and_subset(player *me)
 {
     (void)me;
@@ -193,6 +215,7 @@ int main(int argc, char **argv)
         JOB(an_exit_after_leaving_unseen_is_no_death, 8, TCP4, ),
         JOB(a_request_goes_on_after_its_last_test, 2, TCP4, ),
         JOB(a_loss_in_a_subgroup_gives_both_numbers, 3, SHM, ),
+        ALONE(a_revoke_races_with_destroy, ),
         ALONE(a_watchdog_races_with_destroy_and_subset, ),
     };
     return RUN_JOBS(tests, argv);

@@ -112,6 +112,27 @@ static void a_newcomer_dies_before_the_commit(player *me)
     check_all_refused(me, status, next);
 }
 
+/* The variant commits only after the others have given up: a member, or the newcomer. */
+static void a_rank_commits_too_late(player *me)
+{
+    form_first(me, MEMBERS);
+    const plait_unique_id invitation = share_new_id(me);
+    const plait_comm_options patient = with_deadline(5 * BRIEF_MS);
+    plait_join *join;
+    if (is_member(me))
+        OK(plait_join_admit(me->comm, me->size, &invitation, &patient, &join));
+    else
+        OK(plait_join_register(&invitation, me->rank, me->size, &patient, &join));
+    if (me->rank == me->variant)
+        await_posts(me, me->size - 1);
+    plait_comm *next;
+    const plait_status status = plait_join_commit(join, &next);
+    FAILS(status, PLAIT_ERR_TIMEOUT, label_of(me, me->variant));
+    post(me);
+    check_all_refused(me, status, next);
+    check_second_try_works(me);
+}
+
 /* One newcomer after another dies a little later in its join. */
 static void newcomers_die_at_any_moment(player *me)
 {
@@ -189,6 +210,8 @@ int main(int argc, char **argv)
         ON_ALL_LINKS(a_newcomer_does_not_fit, 4, .variant = WRONG_ORDER, UNJOINED),
         JOB(a_newcomer_does_not_fit, 4, MIXED, .variant = TAKEN_RANK, UNJOINED),
         ON_ALL_LINKS(a_newcomer_dies_before_the_commit, 4, .up_to = 5, UNJOINED),
+        JOB(a_rank_commits_too_late, 4, SHM, .variant = 2, UNJOINED),
+        JOB(a_rank_commits_too_late, 4, TCP4, .variant = MEMBERS, UNJOINED),
         ON_BOTH_LINKS(newcomers_die_at_any_moment, 9, UNJOINED),
         JOB(a_member_dies_instead_of_admitting, 4, SHM, .variant = 0, UNJOINED),
         JOB(a_member_dies_instead_of_admitting, 4, TCP4, .variant = 2, UNJOINED),

@@ -182,6 +182,23 @@ static void ranks_that_left_are_dropped_at_once(player *me)
     meet(me);
 }
 
+/* Over TCP the last hears of each abort from the others too, and maybe first. */
+static void all_but_one_abort_in_turn(player *me)
+{
+    OK(plait_barrier(me->comm, NULL));
+    meet(me);
+    if (me->rank > 0)
+        CHECK_EQUAL(plait_barrier(me->comm, NULL), PLAIT_ERR_PEER);
+    if (me->rank < me->size - 1)
+        OK(plait_comm_abort(me->comm));
+    meet(me);
+    if (me->rank == me->size - 1) {
+        shrink(me);
+        check_members(me, ONLY(me->rank));
+    }
+    meet(me);
+}
+
 /* The others cannot finish before it calls, which it never does. */
 static void a_rank_dies_while_the_others_wait_for_it(player *me)
 {
@@ -266,6 +283,7 @@ int main(int argc, char **argv)
         ON_ALL_LINKS(ranks_that_left_are_dropped_at_once, 3, .up_to = 4, .env = {NO_HEARTBEAT}),
         ON_ALL_LINKS(a_rank_dies_while_the_others_wait_for_it, 5, .variant = ONLY(0)),
         ON_ALL_LINKS(a_rank_dies_while_the_others_wait_for_it, 5, .variant = ONLY(4)),
+        ON_BOTH_LINKS(all_but_one_abort_in_turn, 3, .up_to = 6),
         ON_ALL_LINKS(ranks_die_inside_the_shrink, 8, .variant = 1),
         ON_ALL_LINKS(ranks_die_inside_the_shrink, 7, .variant = 2),
         ON_ALL_LINKS(a_shrunk_group_is_like_any_other, 6),
