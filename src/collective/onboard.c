@@ -103,6 +103,8 @@ void onboard_start(onboard *o, const exchange *x, uint64_t number)
     }
     n->signature = x->signature;
     atomic_store_explicit(&n->stamp, number, memory_order_release);
+    /* So that it travels while the rest of the start, and the flight recorder, take their time. */
+    __builtin_prefetch(note_of(o, rank_after(x, x->rank, 1)));
 
     o->heard = 1;
     o->has_news = true;
