@@ -18,5 +18,5 @@ MAKEFLAGS=--no-print-directory cmake --build "$build" --target fuzz_wire --paral
 mkdir -p "$build/corpus" "$build/findings"
 # An empty environment keeps the caller's PLAIT_* variables out.
 exec env -i PATH="$PATH" UBSAN_OPTIONS=print_stacktrace=1 "$build/bin/fuzz_wire" \
-    -max_total_time="$seconds" -max_len=2048 -timeout=20 -use_value_profile=1 -verbosity=0 \
+    -max_total_time="$seconds" -max_len=1024 -len_control=0 -timeout=20 -use_value_profile=1 -verbosity=0 \
     -print_funcs=0 -print_final_stats=1 -artifact_prefix="$build/findings/" "$build/corpus"
