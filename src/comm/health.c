@@ -142,7 +142,7 @@ static void member_changed(peer *p)
         for (member *m = comm->members; m < comm->members + comm->size; m++) {
             if (m->peer != p || m->has_left)
                 continue;
-            is_member = comm->troubled = true;
+            comm->troubled = is_member = true;
             comm->doubts_network |= is_out_of_touch;
             is_news |= is_lost && !m->loss_told;
             m->loss_told |= is_lost;
