@@ -4,7 +4,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 add_subdirectory(kernel)
 
 # Every layer above the kernels. Tests of internals link these objects; all else links `plait`.
-file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c
+     transfer/*.c kv/*.c matmul/*.c)
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM

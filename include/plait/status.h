@@ -8,17 +8,20 @@
  * error of an operation that has started is sticky: see plait_comm_async_error. */
 typedef enum plait_status {
     PLAIT_OK = 0,
-    PLAIT_ERR_ARG = 1,      /* a bad argument or PLAIT_* variable */
-    PLAIT_ERR_USAGE = 2,    /* a call that is not allowed at this moment */
-    PLAIT_ERR_NOMEM = 3,    /* out of memory */
-    PLAIT_ERR_SYSTEM = 4,   /* the operating system refused something */
-    PLAIT_ERR_PEER = 5,     /* another rank died, left or cannot be reached */
-    PLAIT_ERR_TIMEOUT = 6,  /* the deadline passed */
-    PLAIT_ERR_MISMATCH = 7, /* ranks made calls that do not fit together */
-    PLAIT_ERR_ABORTED = 8,  /* plait_comm_abort was called on this rank */
-    PLAIT_ERR_AUTH = 9,     /* the two ends do not hold the same secret */
-    PLAIT_ERR_REVOKED = 10, /* plait_comm_revoke was called, on any rank */
-    PLAIT_ERR_DROPPED = 11, /* the other ranks have gone on without this one */
+    PLAIT_ERR_ARG = 1,          /* a bad argument or PLAIT_* variable */
+    PLAIT_ERR_USAGE = 2,        /* a call that is not allowed at this moment */
+    PLAIT_ERR_NOMEM = 3,        /* out of memory */
+    PLAIT_ERR_SYSTEM = 4,       /* the operating system refused something */
+    PLAIT_ERR_PEER = 5,         /* another rank died, left or cannot be reached */
+    PLAIT_ERR_TIMEOUT = 6,      /* the deadline passed */
+    PLAIT_ERR_MISMATCH = 7,     /* ranks made calls that do not fit together */
+    PLAIT_ERR_ABORTED = 8,      /* plait_comm_abort was called on this rank */
+    PLAIT_ERR_AUTH = 9,         /* the two ends do not hold the same secret */
+    PLAIT_ERR_REVOKED = 10,     /* plait_comm_revoke was called, on any rank */
+    PLAIT_ERR_DROPPED = 11,     /* the other ranks have gone on without this one */
+    PLAIT_ERR_UNSUPPORTED = 12, /* this machine or device cannot do it */
+    PLAIT_ERR_DEVICE = 13,      /* a vendor's library failed; the text has its code */
+    PLAIT_ERR_NOT_FOUND = 14,   /* no such key, link or segment, or not any more */
 } plait_status;
 
 /* The enumerator's name, such as "PLAIT_ERR_PEER". Never NULL. */

@@ -22,10 +22,21 @@ const char *plait_status_name(plait_status status)
 {
 #define NAMED(status) [status] = #status
     static const char *const names[] = {
-        NAMED(PLAIT_OK),          NAMED(PLAIT_ERR_ARG),      NAMED(PLAIT_ERR_USAGE),
-        NAMED(PLAIT_ERR_NOMEM),   NAMED(PLAIT_ERR_SYSTEM),   NAMED(PLAIT_ERR_PEER),
-        NAMED(PLAIT_ERR_TIMEOUT), NAMED(PLAIT_ERR_MISMATCH), NAMED(PLAIT_ERR_ABORTED),
-        NAMED(PLAIT_ERR_AUTH),    NAMED(PLAIT_ERR_REVOKED),  NAMED(PLAIT_ERR_DROPPED),
+        NAMED(PLAIT_OK),
+        NAMED(PLAIT_ERR_ARG),
+        NAMED(PLAIT_ERR_USAGE),
+        NAMED(PLAIT_ERR_NOMEM),
+        NAMED(PLAIT_ERR_SYSTEM),
+        NAMED(PLAIT_ERR_PEER),
+        NAMED(PLAIT_ERR_TIMEOUT),
+        NAMED(PLAIT_ERR_MISMATCH),
+        NAMED(PLAIT_ERR_ABORTED),
+        NAMED(PLAIT_ERR_AUTH),
+        NAMED(PLAIT_ERR_REVOKED),
+        NAMED(PLAIT_ERR_DROPPED),
+        NAMED(PLAIT_ERR_UNSUPPORTED),
+        NAMED(PLAIT_ERR_DEVICE),
+        NAMED(PLAIT_ERR_NOT_FOUND),
     };
 #undef NAMED
     return (unsigned)status < sizeof(names) / sizeof(*names) ? names[status] : "unknown status";
