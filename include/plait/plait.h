@@ -7,12 +7,16 @@
 #include <plait/elastic.h>
 #include <plait/group.h>
 #include <plait/info.h>
+#include <plait/kv.h>
+#include <plait/kv_cache.h>
+#include <plait/kv_transfer.h>
 #include <plait/memory.h>
 #include <plait/path.h>
 #include <plait/ranktable.h>
 #include <plait/status.h>
 #include <plait/stream.h>
 #include <plait/trace.h>
+#include <plait/transfer.h>
 #include <plait/types.h>
 
 #endif

@@ -21,7 +21,9 @@ typedef enum plait_status {
     PLAIT_ERR_DROPPED = 11,     /* the other ranks have gone on without this one */
     PLAIT_ERR_UNSUPPORTED = 12, /* this machine or device cannot do it */
     PLAIT_ERR_DEVICE = 13,      /* a vendor's library failed; the text has its code */
-    PLAIT_ERR_NOT_FOUND = 14,   /* no such key, link or segment, or not any more */
+    PLAIT_ERR_NOT_FOUND = 14,   /* no such cache, key or segment, or not any more */
+    PLAIT_ERR_NOT_LINKED = 15,  /* a KV engine has no link to that peer */
+    PLAIT_ERR_EXISTS = 16,      /* a key or a link is there already */
 } plait_status;
 
 /* The enumerator's name, such as "PLAIT_ERR_PEER". Never NULL. */

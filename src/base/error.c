@@ -37,6 +37,8 @@ const char *plait_status_name(plait_status status)
         NAMED(PLAIT_ERR_UNSUPPORTED),
         NAMED(PLAIT_ERR_DEVICE),
         NAMED(PLAIT_ERR_NOT_FOUND),
+        NAMED(PLAIT_ERR_NOT_LINKED),
+        NAMED(PLAIT_ERR_EXISTS),
     };
 #undef NAMED
     return (unsigned)status < sizeof(names) / sizeof(*names) ? names[status] : "unknown status";
