@@ -24,7 +24,8 @@ typedef struct extent {
 typedef struct arena {
     mapping map;
     int fd;
-    list used; /* by offset */
+    list used;        /* by offset */
+    bool is_attached; /* another process allocates from it */
 } arena;
 
 static struct heap {
@@ -150,7 +151,7 @@ static plait_status alloc_locked(extent *e, void **out)
         const plait_status status = i < heap.count ? PLAIT_OK : add_arena(e->bytes);
         if (status != PLAIT_OK)
             return status;
-        if (carve(&heap.arenas[i], e)) {
+        if (!heap.arenas[i].is_attached && carve(&heap.arenas[i], e)) {
             if (e->bytes >= 64 * KIB)
                 use_huge_pages(&heap.arenas[i], e);
             *out = heap.arenas[i].map.base + e->offset;
@@ -213,6 +214,52 @@ plait_status plait_mem_free(void *memory)
                                              "%p is not a live buffer of this process; free only "
                                              "what plait_mem_alloc gave it, once",
                                              memory));
+}
+
+/* ---- Sharing with a helper process ---- */
+
+bool plait_mem_find(const void *memory, size_t bytes, int *fd, size_t *offset)
+{
+    const place where = arena_locate(memory, bytes);
+    if (where == NOWHERE || fd == NULL || offset == NULL)
+        return false;
+    *fd = heap.arenas[index_of(where)].fd;
+    *offset = offset_of(where);
+    return true;
+}
+
+static plait_status attach_locked(int fd, void **out)
+{
+    /* A file that could shrink would fault under its readers. */
+    const int seals = fcntl(fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK))
+        return fail(PLAIT_ERR_ARG, "descriptor %d is not one that plait_mem_find gave", fd);
+    if (heap.count == MAX_ARENAS)
+        return fail(PLAIT_ERR_USAGE, "this process has %d files of shared memory, which is the most",
+                    MAX_ARENAS);
+    arena *a = &heap.arenas[heap.count];
+    if ((a->fd = fd_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0))) < 0)
+        return fail_errno("cannot keep shared memory open");
+    const plait_status status = shm_map(a->fd, SHM_WRITE, &a->map);
+    if (status != PLAIT_OK) {
+        fd_close(a->fd);
+        return status;
+    }
+    a->is_attached = true;
+    heap.count++;
+    *out = a->map.base;
+    return PLAIT_OK;
+}
+
+plait_status plait_mem_attach(int fd, void **out)
+{
+    if (out == NULL)
+        return api_result(__func__, fail_null("out"));
+    *out = NULL;
+    pthread_mutex_lock(&heap.lock);
+    const plait_status status = attach_locked(fd, out);
+    pthread_mutex_unlock(&heap.lock);
+    return api_result(__func__, status);
 }
 
 /* The parent's buffers stay mapped, but are not the child's to free or lend. */
