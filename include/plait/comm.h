@@ -92,6 +92,11 @@ PLAIT_API plait_status plait_comm_abort(plait_comm *comm);
  * rank, or a member's death. PLAIT_OK while all is well. */
 PLAIT_API plait_status plait_comm_async_error(plait_comm *comm);
 
+/* The ranks that this one holds at fault for that error: dead, silent, late, or gone while they
+ * were needed. It stores up to `capacity` of them, in order, and returns how many there are; -1 for
+ * a NULL handle. Other ranks may know of more or fewer: only plait_comm_shrink makes them agree. */
+PLAIT_API int plait_comm_failed_ranks(const plait_comm *comm, int *ranks, int capacity);
+
 /* These return -1, or NULL, for a NULL handle. */
 PLAIT_API int plait_comm_rank(const plait_comm *comm);
 PLAIT_API int plait_comm_size(const plait_comm *comm);

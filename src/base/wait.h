@@ -37,10 +37,11 @@ typedef enum wait_phase {
 typedef struct waiter {
     wait_phase phase;
     bool polite; /* never spins: it may share a core with the thread that it waits for */
-    uint32_t pauses, glances;
+    uint32_t pauses, glances, turns;
     uint32_t armed_word;
     instant idle_since, now;
-    instant wake_by; /* polls lower it, with wait_at_most */
+    instant wake_by;  /* polls lower it, with wait_at_most */
+    instant check_at; /* see base/interrupt.h */
 } waiter;
 
 static inline void wait_reset(waiter *w)

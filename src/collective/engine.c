@@ -1,5 +1,6 @@
 #include "collective/engine.h"
 
+#include "base/interrupt.h"
 #include "transport/link.h"
 
 /* Holds a stream from when it comes to a request until that is done. */
@@ -122,9 +123,12 @@ plait_status engine_run(operation *op)
     operation_issue(op);
     waiter w = {0};
     plait_status outcome;
-    for (progress made; (made = operation_step(op, &w, &outcome)) != DONE;)
+    for (progress made; (made = operation_step(op, &w, &outcome)) != DONE;) {
+        if (wait_interrupted(&w))
+            plait_comm_abort(op->comm);
         poll_or_pause(&w, made != IDLE ||
                               ((w.phase != WAIT_SPINNING || !op->started) && step_background(&w)));
+    }
     return outcome;
 }
 
@@ -135,8 +139,12 @@ plait_status engine_run_all(list *operations)
     waiter w = {0};
     failure first;
     first.status = PLAIT_OK;
-    for (progress made; (made = step_all(operations, &w, &first)) != DONE;)
+    for (progress made; (made = step_all(operations, &w, &first)) != DONE;) {
+        if (wait_interrupted(&w))
+            list_each (operation, op, operations)
+                plait_comm_abort(op->comm);
         poll_or_pause(&w, made != IDLE || (w.phase != WAIT_SPINNING && step_background(&w)));
+    }
     return failure_raise(&first);
 }
 
@@ -194,8 +202,11 @@ static void drive_until_done(plait_request *request, instant until)
 void engine_drain(plait_comm *comm)
 {
     take_over();
-    for (waiter w = {0}; comm_operations(comm) > 1;)
+    for (waiter w = {0}; comm_operations(comm) > 1;) {
+        if (wait_interrupted(&w))
+            plait_comm_abort(comm);
         poll_or_pause(&w, step_background(&w) || comm_operations(comm) == 1);
+    }
     hand_back();
 }
 

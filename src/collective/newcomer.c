@@ -1,9 +1,12 @@
 /* A newcomer's side of a join. */
 #include "collective/admit.h"
 
+#include "base/interrupt.h"
 #include "base/options.h"
 #include "collective/forming.h"
 #include "comm/invitation.h"
+
+#include <errno.h>
 
 #define FIRST_NAP (100 * MICROSECOND)
 #define LONGEST_NAP (10 * MILLISECOND)
@@ -23,6 +26,8 @@ static plait_status await_invitation(plait_join *j)
             j->wish.invitation = id;
             return PLAIT_OK;
         }
+        if (interrupt_requested())
+            return fail_interrupted();
         nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
     }
     return fail(PLAIT_ERR_TIMEOUT,
@@ -63,11 +68,32 @@ static bool should_retry(plait_join *j, plait_status status)
            (status == PLAIT_ERR_PEER || status == PLAIT_ERR_USAGE || status == PLAIT_ERR_TIMEOUT);
 }
 
-static void *register_newcomer(void *join)
+static void register_newcomer(plait_join *j)
 {
-    while (should_retry(join, register_once(join)))
+    while (should_retry(j, register_once(j)))
         continue;
+}
+
+static bool is_interrupted(void *join)
+{
+    return ((plait_join *)join)->is_interrupted;
+}
+
+static void *run_registrar(void *join)
+{
+    plait_set_interrupt_check(is_interrupted, join);
+    register_newcomer(join);
     return NULL;
+}
+
+static void await_registrar(plait_join *j)
+{
+    for (;;) {
+        const struct timespec until = clock_timespec(clock_now() + INTERRUPT_CHECK_EVERY);
+        if (pthread_clockjoin_np(j->registrar, NULL, CLOCK_MONOTONIC, &until) != ETIMEDOUT)
+            return;
+        j->is_interrupted = j->is_interrupted || interrupt_requested();
+    }
 }
 
 static plait_status confirm(plait_comm *fresh)
@@ -80,7 +106,7 @@ static plait_status confirm(plait_comm *fresh)
 plait_status commit_as_newcomer(plait_join *j)
 {
     if (j->has_registrar)
-        pthread_join(j->registrar, NULL);
+        await_registrar(j);
     else
         register_newcomer(j);
     while (j->forming.status == PLAIT_OK && should_retry(j, confirm(j->fresh)))
@@ -146,7 +172,7 @@ plait_status plait_join_register(const plait_unique_id *invitation, int rank, in
     plait_join *j = *out = NULL;
     plait_status status = prepare_newcomer(invitation, rank, size, options, &j);
     if (status == PLAIT_OK)
-        status = thread_start("plait-members", register_newcomer, j, &j->registrar);
+        status = thread_start("plait-members", run_registrar, j, &j->registrar);
     if (status == PLAIT_OK) {
         j->has_registrar = true;
         *out = j;

@@ -1,5 +1,6 @@
 #include "comm/ballot.h"
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "comm/consensus.h"
 #include "comm/health.h"
@@ -326,6 +327,8 @@ plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, inst
         b->deadline + (instant)max_size(LEAST_VOTING_TIME, min_size(timeout, MOST_VOTING_TIME));
     for (waiter w = {.polite = true};
          !b->is_decided && !comm->dropped && !comm->has_left && clock_now() < until;) {
+        if (wait_interrupted(&w))
+            plait_comm_abort(comm);
         wait_at_most(&w, until);
         wait_pause(&w, self.bell);
     }

@@ -19,6 +19,7 @@ typedef struct member {
     bool was_lost;     /* and `peer` is a new attempt to reach it */
     bool loss_told;
     atomic_bool looked_for;
+    atomic_bool is_blamed; /* for the communicator's error, here or where that began */
 
     /* From its farewell; `has_left` is stored last. */
     atomic_bool has_left;

@@ -1,6 +1,7 @@
 /* Leaving a group without taking along what the others still need. */
 #include "comm/health.h"
 
+#include "base/interrupt.h"
 #include "comm/ballot.h"
 #include "transport/link.h"
 
@@ -147,7 +148,8 @@ static bool is_delivered(const plait_comm *comm)
 static void linger(const plait_comm *comm, instant patience)
 {
     const instant until = clock_now() + patience;
-    for (instant nap = 20 * MICROSECOND; !is_delivered(comm) && clock_now() < until;
+    for (instant nap = 20 * MICROSECOND;
+         !is_delivered(comm) && clock_now() < until && !interrupt_requested();
          nap += nap < MILLISECOND ? nap : 0)
         nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
 }

@@ -13,11 +13,14 @@
 /* News and data travel apart, so each gets this long to catch up with the other. */
 #define GRACE (200 * MILLISECOND)
 
+enum { MOST_CULPRITS_TOLD = 16 };
+
 typedef struct failure_notice {
     uint64_t comm;
     uint64_t call; /* the first that the failed rank did not finish */
     uint32_t status;
-    char text[ERROR_TEXT_BYTES - 4];
+    char text[ERROR_TEXT_BYTES - 8 - 4 * MOST_CULPRITS_TOLD];
+    uint32_t culprit_count, culprits[MOST_CULPRITS_TOLD];
 } failure_notice;
 
 rank_label label_rank(const plait_comm *comm, int rank)
@@ -73,6 +76,9 @@ static void apply_failure(plait_comm *comm, const failure_notice *notice)
 {
     if (comm->id != notice->comm || comm->has_left)
         return;
+    for (size_t i = 0; i < min_size(notice->culprit_count, MOST_CULPRITS_TOLD); i++)
+        if (notice->culprits[i] < (uint32_t)comm->size)
+            health_note_culprit(comm, notice->culprits[i]);
     error_set("%.*s", (int)sizeof(notice->text), notice->text);
     if (stick(comm, notice->status, notice->call))
         spread(comm, notice);
@@ -103,15 +109,19 @@ void health_catch_up(plait_comm *comm)
 
 plait_status health_fail(plait_comm *comm, plait_status status)
 {
-    failure_notice notice = {comm->id, comm->calls_done, status, ""};
+    failure_notice notice = {.comm = comm->id, .call = comm->calls_done, .status = status};
     if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_MISMATCH ||
         status == PLAIT_ERR_REVOKED) {
-        snprintf(notice.text, sizeof(notice.text), "%.1000s", plait_last_error());
+        snprintf(notice.text, sizeof(notice.text), "%.950s", plait_last_error());
     } else {
         notice.status = PLAIT_ERR_PEER;
         snprintf(notice.text, sizeof(notice.text), "%s failed: %.800s",
                  label_rank(comm, comm->rank).text, plait_last_error());
+        health_note_culprit(comm, comm->rank);
     }
+    for (int r = 0; r < comm->size && notice.culprit_count < MOST_CULPRITS_TOLD; r++)
+        if (comm->members[r].is_blamed)
+            notice.culprits[notice.culprit_count++] = r;
     control_lock();
     if (stick(comm, status, 0))
         spread(comm, &notice);
@@ -218,6 +228,7 @@ static plait_status blame(const plait_comm *comm, int rank)
 {
     const member *m = &comm->members[rank];
     const rank_label who = label_rank(comm, rank);
+    health_note_culprit(comm, rank);
     if (!m->has_left && m->peer->gone_since == 0)
         return fail(
             PLAIT_ERR_PEER,
@@ -300,6 +311,7 @@ plait_status health_explain_loss(const plait_comm *comm, int rank, instant since
     const plait_status status = health_check_present(comm, rank);
     if (status != PLAIT_OK || !grace_is_over(since, w))
         return status;
+    health_note_culprit(comm, rank);
     return fail(PLAIT_ERR_PEER, "%s %s", label_rank(comm, rank).text,
                 link_end_reason(comm->members[rank].peer->link));
 }
@@ -349,6 +361,22 @@ void health_revoke(plait_comm *comm)
         status = fail(PLAIT_ERR_REVOKED, "%s revoked the communicator; shrink it, or destroy it",
                       label_rank(comm, comm->rank).text);
     health_fail(comm, status);
+}
+
+int plait_comm_failed_ranks(const plait_comm *comm, int *ranks, int capacity)
+{
+    if (comm == NULL || comm->generation != process_generation)
+        return -1;
+    int count = 0;
+    control_lock();
+    for (int r = 0; r < comm->size; r++) {
+        const member *m = &comm->members[r];
+        const bool has_failed = m->is_blamed || (m->peer != NULL && has_vanished(m));
+        if (has_failed && count++ < capacity && ranks != NULL)
+            ranks[count - 1] = r;
+    }
+    control_unlock();
+    return count;
 }
 
 plait_status plait_comm_async_error(plait_comm *comm)

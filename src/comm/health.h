@@ -18,6 +18,13 @@ typedef struct rank_label {
 
 rank_label label_rank(const plait_comm *comm, int rank);
 
+/* For plait_comm_failed_ranks. Those who go once an error has stuck may be only its victims. */
+static inline void health_note_culprit(const plait_comm *comm, int rank)
+{
+    if (!comm->failed)
+        comm->members[rank].is_blamed = true;
+}
+
 /* Makes the error in the thread's text the communicator's, unless it has one. Returns the one that
  * stuck. */
 plait_status health_fail(plait_comm *comm, plait_status status);

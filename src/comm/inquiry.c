@@ -109,6 +109,8 @@ static plait_status report(const plait_comm *comm, uint64_t call, const char *wh
     int found = 0;
     for (int r = 0; r < comm->size; r++) {
         const char *wrong = finding(&comm->members[r], call);
+        if (wrong != NULL)
+            health_note_culprit(comm, r);
         if (wrong != NULL && ++found <= MOST_RANKS_NAMED)
             text_append(findings, sizeof(findings), "%s %s%s; ", label_rank(comm, r).text, wrong,
                         wrong == is_late ? last_call_of(comm, r).text : "");

@@ -1,4 +1,5 @@
 /* Switching ranks between their two network paths by hand. */
+#include "base/interrupt.h"
 #include "comm/health.h"
 #include "transport/path.h"
 
@@ -85,6 +86,8 @@ static plait_status grant_wishes(const plait_comm *comm, const wish *wishes)
     while ((status = judge_moves(comm, wishes)) == PLAIT_ERR_TIMEOUT && !comm->failed &&
            clock_now() - start < comm->timeout) {
         control_unlock();
+        if (interrupt_requested())
+            return fail_interrupted();
         nanosleep(&(struct timespec){.tv_nsec = LOOK_EVERY}, NULL);
         control_lock();
     }

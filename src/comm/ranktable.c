@@ -1,5 +1,6 @@
 #include "comm/ranktable.h"
 
+#include "base/interrupt.h"
 #include "comm/ranktable_file.h"
 #include "comm/ranktable_shapes.h"
 
@@ -114,6 +115,8 @@ plait_status ranktable_await(const char *path, instant deadline, plait_rank_tabl
             return name_file(path, fail(PLAIT_ERR_TIMEOUT,
                                         "it was not completed within PLAIT_TIMEOUT_MS: %s",
                                         plait_last_error()));
+        if (interrupt_requested())
+            return fail_interrupted();
         const struct timespec nap = clock_timespec(pause < left ? pause : left);
         nanosleep(&nap, NULL);
     }

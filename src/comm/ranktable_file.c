@@ -1,5 +1,7 @@
 #include "comm/ranktable_file.h"
 
+#include "base/interrupt.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
@@ -27,6 +29,8 @@ static plait_status read_all(int fd, instant deadline, bytes *file)
             file->data = grown;
         }
         if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PIPE_POLL_MS) <= 0) {
+            if (interrupt_requested())
+                return fail_interrupted();
             if (clock_now() < deadline)
                 continue;
             return fail(PLAIT_ERR_TIMEOUT, "its writer did not finish in time; check that it runs");
