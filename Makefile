@@ -8,8 +8,16 @@ BENCH_FLAGS ?=
 SEED ?= 1
 ROUNDS ?= 1000
 
-VENV = $(abspath $(BUILD))/venv
-WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python
+# The virtual environment is made once, and serves every checkout. PLAIT_PYTHON names an interpreter
+# that has PyTorch already, to use in place of a download; nothing is installed into it.
+VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/plait/venv
+ifdef PLAIT_PYTHON
+TORCH_VENV = $(VENV)-over-$(firstword $(shell command -v $(PLAIT_PYTHON) | cksum))
+else
+TORCH_VENV = $(VENV)
+endif
+TORCH_PYTHON = $(TORCH_VENV)/bin/python
+WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python -DPLAIT_PYTHON=$(TORCH_PYTHON)
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # Each takes a build folder; configure also takes CMake options.
@@ -18,6 +26,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
+.PHONY: test-models python-packages
 .NOTPARALLEL:
 
 all:
@@ -29,15 +38,21 @@ demo: need-build all
 	$(BUILD)/bin/plait run -n 2 $(BUILD)/bin/train README.md
 	$(BUILD)/bin/plait bench all_reduce -n 2 -b 8 -e 16M -f 8
 
-test: need-build need-test $(VENV)/has-test
+test: need-build need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD))
 	$(call run_tests,$(BUILD))
 
-test-sanitize: need-build need-test $(VENV)/has-test
+test-sanitize: need-build need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) -DCMAKE_C_FLAGS="$(SANITIZERS)")
 	@$(call compile,$(BUILD)/sanitize)
 	UBSAN_OPTIONS=print_stacktrace=1 $(call run_tests,$(BUILD)/sanitize)
+
+# The examples, on a small model that is downloaded from Hugging Face.
+test-models: need-build need-test $(VENV)/has-test python-packages
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target plait_cli plait_python
+	$(call run_tests,$(BUILD)) --build-config models --tests-regex '^model_'
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
@@ -56,12 +71,12 @@ test-torchfrtrace: need-build need-test $(VENV)/has-test
 fuzz: need-build need-fuzz
 	tests/fuzz/run.sh $(BUILD)/fuzz 60
 
-lint: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint
+lint: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
-	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy --python-executable $(TORCH_PYTHON)
 	scripts/sources.sh '*.c' '*.h' | xargs $(VENV)/bin/python scripts/check_includes.py
 	scripts/sources.sh '*.c' '*.cpp' | xargs $(VENV)/bin/python scripts/tidy.py $(BUILD)
 
@@ -81,6 +96,15 @@ clean:
 
 need-%:
 	@scripts/need.sh $*
+
+python-packages: $(TORCH_VENV)/has-python
+
+# It sees the packages of PLAIT_PYTHON, and gets only what that lacks.
+$(VENV)-over-%/has-python: scripts/requirements-python.txt
+	@echo "Installing what $(PLAIT_PYTHON) lacks of $< into $(@D)"
+	@$(PLAIT_PYTHON) scripts/overlay_venv.py $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 $(VENV)/has-%: scripts/requirements-%.txt
 	@echo "Installing the Python packages of $< into $(VENV)"

@@ -11,6 +11,10 @@ has_libfuzzer() {
         clang -x c -fsanitize=fuzzer -o /dev/null - 2>/dev/null
 }
 has_module() { has python3 && python3 -c "import $1" 2>/dev/null; }
+has_python_headers() {
+    has python3 &&
+        test -e "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+}
 
 # Purposes, the Debian package, and how to tell on any system that it is there.
 needs() {
@@ -26,6 +30,7 @@ test            g++                     has c++
 test            iproute2                has ip
 test            util-linux              has unshare
 test,lint       python3-venv            has_module ensurepip
+test,lint,bench python3-dev             has_python_headers
 test,bench      openmpi-bin             has mpirun.openmpi
 test,bench      mpich                   has mpirun.mpich
 bench           libopenmpi-dev          has_library ompi-c

@@ -1,4 +1,5 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+include(support/python.cmake)
 
 # Each folder with a CMakeLists.txt tests the part of the same name.
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,0 +1,319 @@
+/* Groups and requests, and how long the arrays of an operation that runs later are kept. */
+#include "binding.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+/* What some operations have borrowed. All of this file is guarded by the GIL. */
+typedef struct loan {
+    hold *holds;
+    size_t count, capacity;
+
+    /* Once they have started, one of these says when they are done. */
+    plait_request *request;
+    atomic_bool has_passed; /* set by a stream */
+
+    PyObject *failed_ranks;
+    struct loan *next;
+} loan;
+
+static _Thread_local struct {
+    int depth;
+    loan *open;
+} group;
+
+/* Those that nobody waits for, oldest first. */
+static struct {
+    loan *first, **end;
+    size_t count, next_sweep;
+} unattended = {.end = &unattended.first};
+
+bool in_group(void)
+{
+    return group.depth > 0;
+}
+
+static void repay(loan *l)
+{
+    const size_t count = l->count;
+    l->count = 0; /* a destructor may let another thread in */
+    holds_release(l->holds, count);
+}
+
+static void loan_free(loan *l)
+{
+    if (l == NULL)
+        return;
+    repay(l);
+    plait_request_free(l->request);
+    Py_XDECREF(l->failed_ranks);
+    PyMem_Free(l->holds);
+    PyMem_Free(l);
+}
+
+static bool is_over(loan *l)
+{
+    bool done = false;
+    if (l->request == NULL)
+        return l->has_passed;
+    return l->count == 0 || plait_request_test(l->request, 0, &done) != PLAIT_OK || done;
+}
+
+/* Looks past the first unfinished loan only when their number has doubled, so that each costs a
+ * constant. */
+static void collect(bool thoroughly)
+{
+    thoroughly |= unattended.count > unattended.next_sweep;
+    loan *over = NULL;
+    for (loan **link = &unattended.first, *l; (l = *link) != NULL;) {
+        if (!is_over(l)) {
+            if (!thoroughly)
+                break;
+            link = &l->next;
+            continue;
+        }
+        if ((*link = l->next) == NULL)
+            unattended.end = link;
+        unattended.count--;
+        l->next = over;
+        over = l;
+    }
+    if (thoroughly)
+        unattended.next_sweep = 2 * unattended.count + 8;
+    for (loan *next; over != NULL; over = next) {
+        next = over->next;
+        loan_free(over);
+    }
+}
+
+void loans_collect(void)
+{
+    collect(true);
+}
+
+static void leave_unattended(loan *l)
+{
+    l->next = NULL;
+    *unattended.end = l;
+    unattended.end = &l->next;
+    unattended.count++;
+    collect(false);
+}
+
+static handle *handle_in(const hold *h, const handle_kind *kind)
+{
+    const bool is_handle = h->release == release_handle ||
+                           (h->release == release_object && Py_TYPE(h->pointer) == handle_type);
+    return is_handle && ((handle *)h->pointer)->kind == kind ? h->pointer : NULL;
+}
+
+static handle *first_of(const loan *l, const handle_kind *kind)
+{
+    for (size_t i = 0; l != NULL && i < l->count; i++)
+        if (handle_in(&l->holds[i], kind) != NULL)
+            return l->holds[i].pointer;
+    return NULL;
+}
+
+/* The library keeps what started operations need, so closing a handle need not wait for them. */
+static void free_handles(loan *l)
+{
+    for (size_t i = 0; i < l->count; i++) {
+        hold *h = &l->holds[i];
+        if (h->release != release_handle)
+            continue;
+        h->release = release_object;
+        handle_release((handle *)Py_NewRef(h->pointer));
+    }
+}
+
+static void mark_passed(void *l)
+{
+    ((loan *)l)->has_passed = true;
+}
+
+static void leave_to_stream(loan *l, const handle *stream)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    if (plait_stream_call(stream->pointer, mark_passed, l) != PLAIT_OK)
+        for (bool done = false;
+             plait_stream_test(stream->pointer, 1000, &done) == PLAIT_OK && !l->has_passed;)
+            l->has_passed = done;
+    PyEval_RestoreThread(thread);
+    free_handles(l);
+    leave_unattended(l);
+}
+
+void loan_reserve(call *c)
+{
+    if (c->failed)
+        return;
+    loan *l = group.open != NULL ? group.open : (group.open = PyMem_Calloc(1, sizeof(*l)));
+    if (l != NULL && l->count + c->hold_count > l->capacity) {
+        const size_t capacity = 2 * l->capacity + c->hold_count;
+        hold *grown = PyMem_Realloc(l->holds, capacity * sizeof(hold));
+        if (grown != NULL) {
+            l->holds = grown;
+            l->capacity = capacity;
+        }
+    }
+    if (l == NULL || l->count + c->hold_count > l->capacity)
+        refuse(c, PyExc_MemoryError, "no memory to queue the operation");
+}
+
+static loan *close_loan(void)
+{
+    loan *l = group.open;
+    group.open = NULL;
+    return l;
+}
+
+void loan_take(call *c)
+{
+    memcpy(group.open->holds + group.open->count, c->holds, c->hold_count * sizeof(hold));
+    group.open->count += c->hold_count;
+    c->hold_count = 0;
+    if (!in_group())
+        leave_to_stream(close_loan(), c->stream);
+}
+
+/* Raises the operations' failure, with the failed ranks of the first communicator that has any. */
+static void check_outcome(call *c, loan *l, plait_status status)
+{
+    if (status == PLAIT_OK || c->failed)
+        return;
+    for (size_t i = 0; i < l->count && l->failed_ranks == NULL; i++) {
+        l->failed_ranks = failed_ranks_of(handle_in(&l->holds[i], &comm_kind));
+        if (l->failed_ranks == NULL)
+            PyErr_Clear();
+        else if (PyTuple_Size(l->failed_ranks) == 0)
+            Py_CLEAR(l->failed_ranks);
+    }
+    refuse_status(c, status, NULL, l->failed_ranks);
+}
+
+/* ---- Groups ---- */
+
+static void group_begin(call *c)
+{
+    loan_reserve(c);
+    CHECK(c, plait_group_begin());
+    group.depth += !c->failed;
+}
+
+static bool any_is_in_call(const loan *l)
+{
+    for (size_t i = 0; i < l->count; i++) {
+        const handle *comm = handle_in(&l->holds[i], &comm_kind);
+        if (comm != NULL && comm->is_in_call)
+            return true;
+    }
+    return false;
+}
+
+static void mark_in_call(const loan *l, bool is_in_call)
+{
+    for (size_t i = 0; i < l->count; i++) {
+        handle *comm = handle_in(&l->holds[i], &comm_kind);
+        if (comm != NULL)
+            comm->is_in_call = is_in_call;
+    }
+}
+
+/* Another thread may have begun a blocking call since ours joined, and a group cannot be refused.
+ */
+static void take_turns(const loan *l)
+{
+    while (any_is_in_call(l)) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+        PyEval_RestoreThread(thread);
+    }
+    mark_in_call(l, true);
+}
+
+static plait_status drop_request(void *l)
+{
+    if (is_over(l))
+        loan_free(l);
+    else
+        leave_unattended(l);
+    return PLAIT_OK;
+}
+
+static const handle_kind request_kind = {"request", .destroy = drop_request, .keeps_gil = true};
+
+static void start_group(call *c, loan *l, bool in_background)
+{
+    const handle *stream = first_of(l, &stream_kind);
+    plait_status status = PLAIT_OK;
+    take_turns(l);
+    /* Keeping the GIL lets threads share a communicator, but a device may make the start wait. */
+    if (in_background && stream == NULL)
+        status = plait_group_end(&l->request);
+    else
+        RUN(c, (status = plait_group_end(in_background ? &l->request : NULL), PLAIT_OK));
+    mark_in_call(l, false);
+    check_outcome(c, l, status);
+
+    if (l->request != NULL) {
+        free_handles(l);
+        give_handle(c, &request_kind, l, NULL);
+    } else if (stream != NULL && status == PLAIT_OK) {
+        leave_to_stream(l, stream);
+    } else {
+        loan_free(l);
+    }
+}
+
+/* (in_background) gives a request if so. The group is closed whatever happens. */
+static void group_end(call *c)
+{
+    const bool in_background = take_object(c) == Py_True;
+    if (c->failed)
+        return;
+    if (group.depth == 1) {
+        group.depth = 0;
+        start_group(c, close_loan(), in_background);
+        return;
+    }
+    group.depth -= group.depth > 0;
+    CHECK(c, plait_group_end(NULL));
+    if (in_background)
+        refuse_status(c, PLAIT_ERR_USAGE,
+                      "plait.background() cannot be inside another group; its calls have joined "
+                      "the outer one",
+                      NULL);
+}
+
+static void group_depth(call *c)
+{
+    GIVE(c, PyLong_FromLong(group.depth));
+}
+
+/* ---- Requests ---- */
+
+static plait_status test_request(void *request, uint32_t wait_ms, bool *done)
+{
+    return plait_request_test(request, wait_ms, done);
+}
+
+static void request_wait(call *c)
+{
+    bool done = false;
+    loan *l = take_pointer(c, &request_kind);
+    if (l == NULL)
+        return;
+    check_outcome(c, l, call_wait(c, test_request, l->request, &done));
+    if (done)
+        repay(l);
+    GIVE(c, PyBool_FromLong(done));
+}
+
+const binding group_bindings[] = {
+    {"group_begin", group_begin},
+    {"group_end", group_end},
+    {"group_depth", group_depth},
+    {"request_wait", request_wait},
+    {NULL, NULL},
+};

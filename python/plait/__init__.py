@@ -1,0 +1,124 @@
+"""plait moves tensors between the processes of a job.
+
+>>> with plait.init() as comm:
+...     comm.all_reduce(gradients, op=plait.AVG)
+"""
+
+from plait import _core, trace
+from plait._core import Array
+from plait.arrays import empty, view
+from plait.communicator import (
+    ANY_SOURCE,
+    Communicator,
+    Member,
+    Receipt,
+    ShrinkReport,
+    init,
+    init_all,
+    init_rank,
+    init_rank_table,
+    join,
+    unique_id,
+)
+from plait.errors import (
+    AbortedError,
+    ArgumentError,
+    AuthError,
+    DeviceError,
+    DroppedError,
+    Error,
+    ExistsError,
+    MismatchError,
+    NotFoundError,
+    NotLinkedError,
+    OutOfMemoryError,
+    PeerError,
+    RevokedError,
+    Status,
+    SystemCallError,
+    TimeoutError,
+    UnsupportedError,
+    UsageError,
+)
+from plait.groups import Request, background, group
+from plait.installation import info, prefix
+from plait.streams import Stream
+from plait.types import DType, Op, Order, Path
+
+__version__ = _core.version()
+
+SUM, PROD, MIN, MAX, AVG = Op.SUM, Op.PROD, Op.MIN, Op.MAX, Op.AVG
+BAND, BOR, BXOR = Op.BAND, Op.BOR, Op.BXOR
+
+int8, int16, int32, int64 = DType.int8, DType.int16, DType.int32, DType.int64
+uint8, uint16, uint32, uint64 = DType.uint8, DType.uint16, DType.uint32, DType.uint64
+float16, bfloat16, float32, float64 = DType.float16, DType.bfloat16, DType.float32, DType.float64
+float8_e4m3fn, float8_e5m2 = DType.float8_e4m3fn, DType.float8_e5m2
+
+__all__ = [
+    "ANY_SOURCE",
+    "AVG",
+    "BAND",
+    "BOR",
+    "BXOR",
+    "MAX",
+    "MIN",
+    "PROD",
+    "SUM",
+    "AbortedError",
+    "ArgumentError",
+    "Array",
+    "AuthError",
+    "Communicator",
+    "DType",
+    "DeviceError",
+    "DroppedError",
+    "Error",
+    "ExistsError",
+    "Member",
+    "MismatchError",
+    "NotFoundError",
+    "NotLinkedError",
+    "Op",
+    "Order",
+    "OutOfMemoryError",
+    "Path",
+    "PeerError",
+    "Receipt",
+    "Request",
+    "RevokedError",
+    "ShrinkReport",
+    "Status",
+    "Stream",
+    "SystemCallError",
+    "TimeoutError",
+    "UnsupportedError",
+    "UsageError",
+    "background",
+    "bfloat16",
+    "empty",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float16",
+    "float32",
+    "float64",
+    "group",
+    "info",
+    "init",
+    "init_all",
+    "init_rank",
+    "init_rank_table",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "join",
+    "prefix",
+    "trace",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "unique_id",
+    "view",
+]

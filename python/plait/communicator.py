@@ -1,0 +1,330 @@
+"""Communicators: how they are made, their operations, and changes of their members."""
+
+import os
+from array import array as typed_array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypedDict, Unpack
+
+from plait import _core
+from plait._handle import Closeable, milliseconds
+from plait.errors import ArgumentError, UsageError
+from plait.streams import Stream
+from plait.types import ArrayLike, Op, Order, Path
+
+ANY_SOURCE = -1
+
+Counts = Sequence[int]
+
+
+class Options(TypedDict, total=False):
+    """For a new communicator. What is left out comes from its parent, or from PLAIT_* variables."""
+
+    name: str | None  # shown in errors
+    timeout: float | None  # the deadline of each operation, in seconds
+    order: Order
+
+
+def _options(
+    name: str | None = None, timeout: float | None = None, order: Order = Order.DEFAULT
+) -> tuple[str | None, int, int]:
+    return name, milliseconds(timeout), order
+
+
+@dataclass(frozen=True)
+class Member:
+    host: int  # ranks that share memory have the same
+    original_rank: int  # before any shrinks
+    path: Path  # between it and this rank
+
+
+@dataclass(frozen=True)
+class ShrinkReport:
+    """How many collectives of the old communicator were finished."""
+
+    finished_by_all: int
+    finished_here: int  # may be one more
+
+
+class Receipt:
+    """What `recv` returns."""
+
+    __slots__ = ("_source",)
+
+    def __init__(self) -> None:
+        self._source = typed_array("i", (ANY_SOURCE,))
+
+    @property
+    def source(self) -> int:
+        """The sender's rank, once the receive is done."""
+        if self._source[0] == ANY_SOURCE:
+            raise UsageError("nothing has been received yet; wait for the group or the stream")
+        return self._source[0]
+
+
+class Communicator(Closeable):
+    """One rank's handle on a group of ranks. `plait.init` and its kin make one.
+
+    All ranks make the same collective calls in the same order. Arrays are contiguous, of any shape,
+    and counted in elements; where `out` may be None, the call is then in place.
+    """
+
+    __slots__ = ("name", "original_size", "rank", "shrink_report", "size")
+
+    def __init__(self, handle: _core.Handle, shrink_report: ShrinkReport | None = None) -> None:
+        self.handle = handle
+        self.rank, self.size, self.name, self.original_size = _core.describe_comm(handle)
+        self.shrink_report = shrink_report
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        state = ", closed" if self.closed else ""
+        return f"<plait.Communicator{name}, rank {self.rank} of {self.size}{state}>"
+
+    # Collectives
+
+    def all_reduce(
+        self,
+        array: ArrayLike,
+        out: ArrayLike = None,
+        *,
+        op: int = Op.SUM,
+        stream: Stream | None = None,
+    ) -> None:
+        """Every rank gets the reduction of all ranks' arrays."""
+        _core.all_reduce(self.handle, array, out, op, stream and stream.handle)
+
+    def reduce(
+        self,
+        array: ArrayLike,
+        out: ArrayLike = None,
+        *,
+        root: int = 0,
+        op: int = Op.SUM,
+        stream: Stream | None = None,
+    ) -> None:
+        """Only `root` gets the reduction."""
+        _core.reduce(self.handle, array, out, op, root, stream and stream.handle)
+
+    def broadcast(
+        self,
+        array: ArrayLike,
+        out: ArrayLike = None,
+        *,
+        root: int = 0,
+        stream: Stream | None = None,
+    ) -> None:
+        """Every rank gets the root's array."""
+        _core.broadcast(self.handle, array, out, root, stream and stream.handle)
+
+    def all_gather(
+        self,
+        array: ArrayLike,
+        out: ArrayLike,
+        *,
+        counts: Counts | None = None,
+        offsets: Counts | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        """Block r of every `out` gets rank r's array. Without `counts`, blocks are equal."""
+        if counts is None and offsets is None:
+            _core.all_gather(self.handle, array, out, stream and stream.handle)
+        else:
+            _core.all_gather_v(self.handle, array, out, counts, offsets, stream and stream.handle)
+
+    def reduce_scatter(
+        self,
+        array: ArrayLike,
+        out: ArrayLike,
+        *,
+        op: int = Op.SUM,
+        counts: Counts | None = None,
+        offsets: Counts | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        """Rank r gets the reduction of block r of every array."""
+        queue = stream and stream.handle
+        if counts is None and offsets is None:
+            _core.reduce_scatter(self.handle, array, out, op, queue)
+        else:
+            _core.reduce_scatter_v(self.handle, array, out, counts, offsets, op, queue)
+
+    def all_to_all(
+        self,
+        array: ArrayLike,
+        out: ArrayLike = None,
+        *,
+        send_counts: Counts | None = None,
+        recv_counts: Counts | None = None,
+        send_offsets: Counts | None = None,
+        recv_offsets: Counts | None = None,
+        stream: Stream | None = None,
+    ) -> None:
+        """Block q of rank r's array becomes block r of rank q's `out`."""
+        queue = stream and stream.handle
+        if send_counts is recv_counts is send_offsets is recv_offsets is None:
+            _core.all_to_all(self.handle, array, out, queue)
+        else:
+            _core.all_to_all_v(
+                self.handle, array, out, send_counts, send_offsets, recv_counts, recv_offsets, queue
+            )
+
+    def gather(
+        self,
+        array: ArrayLike,
+        out: ArrayLike = None,
+        *,
+        root: int = 0,
+        stream: Stream | None = None,
+    ) -> None:
+        """Block r of the root's `out` gets rank r's array. The others need no `out`."""
+        _core.gather(self.handle, array, out, root, stream and stream.handle)
+
+    def scatter(
+        self, array: ArrayLike, out: ArrayLike, *, root: int = 0, stream: Stream | None = None
+    ) -> None:
+        """Rank r gets block r of the root's array. The others may pass None for it."""
+        _core.scatter(self.handle, array, out, root, stream and stream.handle)
+
+    def barrier(self, *, stream: Stream | None = None) -> None:
+        _core.barrier(self.handle, stream and stream.handle)
+
+    def premul_sum(self, scalar: ArrayLike) -> int:
+        """An operator that sums each rank's input times that rank's `scalar`.
+
+        `scalar` is an array of one element, of the type that will be reduced.
+        """
+        return _core.op_create_premul_sum(self.handle, scalar)
+
+    def free_op(self, op: int) -> None:
+        _core.op_destroy(self.handle, op)
+
+    # Messages
+
+    def send(
+        self, array: ArrayLike, to: int, tag: int = 0, *, stream: Stream | None = None
+    ) -> None:
+        """It may wait for the receive: two ranks that both send first should use a group."""
+        _core.send(self.handle, array, to, tag, stream and stream.handle)
+
+    def recv(
+        self,
+        array: ArrayLike,
+        source: int = ANY_SOURCE,
+        tag: int = 0,
+        *,
+        stream: Stream | None = None,
+    ) -> Receipt:
+        """Both sides give the same number of elements, and the same type."""
+        receipt = Receipt()
+        _core.recv(self.handle, array, source, tag, receipt._source, stream and stream.handle)
+        return receipt
+
+    # New communicators. The old one stays open.
+
+    def split(
+        self, color: int | None, key: int = 0, **options: Unpack[Options]
+    ) -> "Communicator | None":
+        """A collective: the ranks of each color form a group, in the order of their keys."""
+        if color is not None and color < 0:
+            raise ArgumentError(f"the color is {color}; give 0 or more, or None to stay out")
+        made = _core.split(self.handle, -1 if color is None else color, key, *_options(**options))
+        return None if made is None else Communicator(made)
+
+    def subset(self, ranks: Sequence[int], **options: Unpack[Options]) -> "Communicator":
+        """A group of these ranks, in this order. Only they call it."""
+        return Communicator(_core.subset(self.handle, ranks, *_options(**options)))
+
+    def shrink(self, **options: Unpack[Options]) -> "Communicator":
+        """Revokes this communicator, and forms one of the ranks that are left. They all call it."""
+        made, *finished = _core.shrink(self.handle, *_options(**options))
+        return Communicator(made, ShrinkReport(*finished))
+
+    def shrink_without(self, lost: Sequence[int], **options: Unpack[Options]) -> "Communicator":
+        """Drops `lost` on the caller's word, with no vote. Only the others call it."""
+        return Communicator(_core.shrink_without(self.handle, lost, *_options(**options)))
+
+    def grow(
+        self, size: int, invitation: bytes | None = None, **options: Unpack[Options]
+    ) -> "Communicator":
+        """Takes in newcomers, who call `plait.join`, as the ranks from the old size up to `size`.
+
+        The invitation comes from `plait.unique_id`; one member passing it is enough. If none does,
+        it travels through PLAIT_JOIN_FILE.
+        """
+        return Communicator(_core.grow(self.handle, size, invitation, *_options(**options)))
+
+    def replace(
+        self, invitation: bytes | None = None, **options: Unpack[Options]
+    ) -> "Communicator":
+        """Like `grow`, but undoes shrinks: newcomers take the ranks that were lost."""
+        return Communicator(_core.replace(self.handle, invitation, *_options(**options)))
+
+    # Health. Any thread may call these.
+
+    def check(self) -> None:
+        """Raises the error that has stuck to the communicator, if one has."""
+        _core.async_error(self.handle)
+
+    @property
+    def failed_ranks(self) -> tuple[int, ...]:
+        return _core.failed_ranks(self.handle)
+
+    def member(self, rank: int) -> Member:
+        host, original_rank, path = _core.describe_member(self.handle, rank)
+        return Member(host, original_rank, Path(path))
+
+    def revoke(self) -> None:
+        """Fails running and later operations on every rank. It can still be shrunk."""
+        _core.revoke(self.handle)
+
+    def abort(self) -> None:
+        """Fails this rank's running and later operations, and leaves the group."""
+        _core.abort(self.handle)
+
+    def use_backup(self, wishes: Mapping[int, bool]) -> None:
+        """Moves each listed rank's traffic to the backup path, or back. All ranks call it."""
+        _core.use_backup(self.handle, list(wishes), bytes(map(bool, wishes.values())))
+
+    def finalize(self) -> None:
+        """Waits for this rank's queued operations, leaves the group, and raises any error."""
+        _core.finalize(self.handle)
+
+
+def unique_id(root: str | None = None) -> bytes:
+    """Names one meeting of ranks, and holds its secret: carry it as you would a password.
+
+    This process hosts the meeting. With a `root` of "host:port" rank 0 does, and every process gets
+    the same id.
+    """
+    return _core.unique_id(root)
+
+
+def init(**options: Unpack[Options]) -> Communicator:
+    """Joins the job that plait run, torchrun, mpirun or srun started; alone, a group of one."""
+    return Communicator(_core.init_env(*_options(**options)))
+
+
+def init_rank(unique_id: bytes, rank: int, size: int, **options: Unpack[Options]) -> Communicator:
+    """Joins the group that `unique_id` names."""
+    return Communicator(_core.init_rank(unique_id, rank, size, *_options(**options)))
+
+
+def init_all(size: int, **options: Unpack[Options]) -> list[Communicator]:
+    """Makes all ranks of a group here. Drive them from a thread each, or inside `plait.group`."""
+    return [Communicator(handle) for handle in _core.init_all(size, *_options(**options))]
+
+
+def init_rank_table(
+    path: str | os.PathLike[str] | None, rank: int, **options: Unpack[Options]
+) -> Communicator:
+    """Joins the group of an HCCL rank table; for None, the one that RANK_TABLE_FILE names."""
+    name = None if path is None else os.fspath(path)
+    return Communicator(_core.init_rank_table(name, rank, *_options(**options)))
+
+
+def join(
+    invitation: bytes | None, rank: int, size: int, **options: Unpack[Options]
+) -> Communicator:
+    """A newcomer's side of `grow` and `replace`. With None it watches PLAIT_JOIN_FILE."""
+    return Communicator(_core.join(invitation, rank, size, *_options(**options)))

@@ -1,0 +1,1 @@
+add_python_test(python_api test_arrays.py test_collectives.py test_background.py)
