@@ -4,7 +4,10 @@
 
 #include <plait/collective.h>
 #include <plait/comm.h>
+#include <plait/device.h>
+#include <plait/device_memory.h>
 #include <plait/elastic.h>
+#include <plait/event.h>
 #include <plait/group.h>
 #include <plait/info.h>
 #include <plait/kv.h>

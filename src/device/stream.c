@@ -1,164 +1,230 @@
-/* Host streams: a queue and a thread each. */
-#include "device/stream.h"
-
+/* Streams of any device: making, wrapping, waiting and destroying. */
 #include "base/process.h"
-#include "base/wait.h"
+#include "device/stream_internal.h"
 
-struct plait_stream {
-    unsigned generation;
-    pthread_t thread;
-    pthread_mutex_t lock; /* guards `tasks` and `first_failure` */
-    list tasks;
-    failure first_failure;
-    _Atomic uint64_t queued, finished;
-    atomic_bool closing;
-    bell work, rest; /* rung when the two counts grow */
-};
+static struct streams {
+    pthread_mutex_t lock; /* guards the list and each stream's references */
+    list all;
+} streams = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void *run_stream(void *argument)
-{
-    plait_stream *stream = argument;
-    waiter w = {.polite = true};
-    while (!stream->closing) {
-        if (stream->finished == stream->queued) {
-            wait_pause(&w, &stream->work);
-            continue;
-        }
-        pthread_mutex_lock(&stream->lock);
-        stream_task *task = (stream_task *)stream->tasks.first;
-        list_remove(&task->node);
-        pthread_mutex_unlock(&stream->lock);
-
-        const plait_status status = task->run(task);
-
-        pthread_mutex_lock(&stream->lock);
-        failure_keep(&stream->first_failure, status);
-        pthread_mutex_unlock(&stream->lock);
-        stream->finished++;
-        bell_ring(&stream->rest);
-        wait_reset(&w);
-    }
-    return NULL;
-}
-
-plait_status stream_check(const plait_stream *stream)
+plait_status stream_check_handle(const plait_stream *stream)
 {
     if (stream == NULL)
         return fail_null("stream");
     return stream->generation == process_generation ? PLAIT_OK : fail_inherited("stream");
 }
 
-void stream_enqueue(plait_stream *stream, stream_task *task)
+plait_status stream_check_device(const plait_stream *stream, const plait_device *device)
 {
-    pthread_mutex_lock(&stream->lock);
-    list_append(&stream->tasks, &task->node);
-    stream->queued++;
-    pthread_mutex_unlock(&stream->lock);
-    bell_ring(&stream->work);
+    const plait_status status = stream_check_handle(stream);
+    if (status != PLAIT_OK || stream->device == device ||
+        (!device_is_accelerator(device) && !device_is_accelerator(stream->device)))
+        return status;
+    return fail(PLAIT_ERR_ARG, "the stream belongs to %s; use one of %s", stream->device->name,
+                device->name);
 }
 
-static bool drain(plait_stream *stream, instant until)
+plait_status stream_check(plait_stream *stream)
 {
-    const uint64_t goal = stream->queued;
-    waiter w = {.polite = true};
-    while (stream->finished < goal) {
-        if (until != NEVER && clock_now() >= until)
-            return false;
-        wait_at_most(&w, until);
-        wait_pause(&w, &stream->rest);
+    plait_status status = stream_check_handle(stream);
+    if (status != PLAIT_OK || !device_is_accelerator(stream->device))
+        return status;
+    status = ON_DEVICE(stream->device, stream_admit, stream);
+    return status == PLAIT_OK ? worker_start(stream) : status;
+}
+
+static plait_status make(plait_device *device, bool borrow, void *native, plait_stream **out)
+{
+    plait_stream *stream = allocate(sizeof(*stream));
+    if (stream == NULL)
+        return PLAIT_ERR_NOMEM;
+    stream->device = device;
+    stream->native = native;
+    stream->is_borrowed = borrow;
+    stream->maker = pthread_self();
+    stream->references = 1;
+    stream->generation = process_generation;
+    pthread_mutex_init(&stream->worker.submitting, NULL);
+    pthread_mutex_init(&stream->worker.lock, NULL);
+
+    const plait_status status =
+        borrow ? ON_DEVICE(device, stream_adopt, stream) : ON_DEVICE(device, stream_create, stream);
+    if (status != PLAIT_OK) {
+        free(stream);
+        return status;
     }
-    return true;
+    device->users++;
+    *out = stream;
+    return PLAIT_OK;
 }
 
-static plait_status synchronize(plait_stream *stream)
-{
-    drain(stream, NEVER);
-    pthread_mutex_lock(&stream->lock);
-    const plait_status status = failure_raise(&stream->first_failure);
-    stream->first_failure.status = PLAIT_OK;
-    pthread_mutex_unlock(&stream->lock);
-    return status;
-}
-
-static plait_status create(const plait_device *device, plait_stream **out)
+static plait_status begin_making(plait_device **device, plait_stream **out)
 {
     if (out == NULL)
         return fail_null("out");
     *out = NULL;
-    if (device != NULL)
-        return fail(PLAIT_ERR_ARG, "`device` is not a device; pass NULL for the host");
-    plait_stream *stream = allocate(sizeof(*stream));
-    if (stream == NULL)
-        return PLAIT_ERR_NOMEM;
-    stream->generation = process_generation;
-    pthread_mutex_init(&stream->lock, NULL);
-
-    const plait_status status = thread_start("plait-stream", run_stream, stream, &stream->thread);
-    if (status == PLAIT_OK)
-        *out = stream;
-    else
-        free(stream);
-    return status;
+    return device_resolve(device);
 }
 
 plait_status plait_stream_create(plait_device *device, plait_stream **out)
 {
-    return api_result(__func__, create(device, out));
+    plait_status status = begin_making(&device, out);
+    if (status == PLAIT_OK)
+        status = make(device, false, NULL, out);
+    if (status != PLAIT_OK)
+        return api_result(__func__, status);
+    /* First, so that it hides the wrapper of a dead stream that had the same address. */
+    pthread_mutex_lock(&streams.lock);
+    list_insert(&streams.all, &(*out)->node, streams.all.first);
+    pthread_mutex_unlock(&streams.lock);
+    return PLAIT_OK;
 }
 
-plait_status plait_stream_destroy(plait_stream *stream)
+static bool answers_to(const plait_stream *stream, const plait_device *device, const void *native)
 {
-    if (stream == NULL)
-        return PLAIT_OK;
-    plait_status status = stream_check(stream);
+    if (native == NULL)
+        return stream->is_default && stream->device == device;
+    if (!device_is_accelerator(device))
+        return stream == native && !device_is_accelerator(stream->device);
+    const backend *b = device->backend;
+    return stream->device == device && stream->native == native &&
+           (b->is_per_thread == NULL || !b->is_per_thread(native) ||
+            pthread_equal(stream->maker, pthread_self()));
+}
+
+static plait_status wrap_locked(plait_device *device, void *native, plait_stream **out)
+{
+    list_each (plait_stream, stream, &streams.all) {
+        if (answers_to(stream, device, native)) {
+            stream->references++;
+            *out = stream;
+            return PLAIT_OK;
+        }
+    }
+    if (!device_is_accelerator(device) && native != NULL)
+        return fail(PLAIT_ERR_ARG, "%p is not a host stream; name the device that it belongs to",
+                    native);
+    const plait_status status = make(device, device_is_accelerator(device), native, out);
     if (status == PLAIT_OK) {
-        status = synchronize(stream);
-        stream->closing = true;
-        bell_ring(&stream->work);
-        pthread_join(stream->thread, NULL);
-        pthread_mutex_destroy(&stream->lock);
-        free(stream);
+        (*out)->is_default = native == NULL;
+        list_insert(&streams.all, &(*out)->node, streams.all.first);
+    }
+    return status;
+}
+
+plait_status plait_stream_wrap(plait_device *device, void *native, plait_stream **out)
+{
+    plait_status status = begin_making(&device, out);
+    if (status == PLAIT_OK) {
+        pthread_mutex_lock(&streams.lock);
+        status = wrap_locked(device, native, out);
+        pthread_mutex_unlock(&streams.lock);
     }
     return api_result(__func__, status);
 }
 
-typedef struct user_call {
-    stream_task task;
-    void (*function)(void *);
-    void *argument;
-} user_call;
-
-static plait_status run_user_call(stream_task *task)
+plait_device *plait_stream_device(const plait_stream *stream)
 {
-    user_call *call = (user_call *)task;
-    call->function(call->argument);
-    free(call);
-    return PLAIT_OK;
+    return stream != NULL ? stream->device : NULL;
 }
 
-plait_status plait_stream_call(plait_stream *stream, void (*function)(void *), void *argument)
+void *plait_stream_native(const plait_stream *stream)
 {
-    const plait_status status = function == NULL ? fail_null("function") : stream_check(stream);
-    if (status != PLAIT_OK)
-        return api_result(__func__, status);
-    user_call *call = allocate(sizeof(*call));
-    if (call == NULL)
-        return api_result(__func__, PLAIT_ERR_NOMEM);
-    *call = (user_call){{.run = run_user_call}, function, argument};
-    stream_enqueue(stream, &call->task);
-    return PLAIT_OK;
+    return stream != NULL ? stream->native : NULL;
+}
+
+static plait_status wait_until(plait_stream *stream, instant until, bool *done)
+{
+    *done = true;
+    const plait_status status = device_is_accelerator(stream->device)
+                                    ? ON_DEVICE(stream->device, stream_wait, stream, until, done)
+                                    : PLAIT_OK;
+    if (status == PLAIT_ERR_DEVICE)
+        worker_abandon(stream);
+    *done = status == PLAIT_OK && *done && worker_drain(stream, until);
+    return status;
+}
+
+static plait_status synchronize(plait_stream *stream)
+{
+    bool done;
+    const plait_status status = wait_until(stream, NEVER, &done);
+    stream_fail(stream, status);
+    if (status == PLAIT_ERR_DEVICE)
+        worker_drain(stream, NEVER);
+    return worker_take_failure(stream);
+}
+
+/* True if that was the last reference. */
+static bool drop_reference(plait_stream *stream)
+{
+    pthread_mutex_lock(&streams.lock);
+    const bool was_last = --stream->references == 0;
+    if (was_last)
+        list_remove(&stream->node);
+    pthread_mutex_unlock(&streams.lock);
+    return was_last;
+}
+
+static plait_status destroy(plait_stream *stream, bool force)
+{
+    if (stream == NULL)
+        return PLAIT_OK;
+    plait_status status = stream_check_handle(stream);
+    if (status == PLAIT_OK && !force)
+        status = callbacks_check_waiter(stream);
+    if (status != PLAIT_OK || !drop_reference(stream))
+        return status;
+
+    failure first = {0};
+    if (!force)
+        failure_keep(&first, synchronize(stream));
+    callbacks_forget(stream);
+    worker_abandon(stream);
+    plait_device *device = stream->device;
+    if (device_is_accelerator(device)) {
+        /* The device may have yet to read the words, even after the worker's last task. */
+        if (force && stream->worker.is_started)
+            stream->worker.reached->is_retired = stream->worker.released->is_retired = true;
+        failure_keep(&first, ON_DEVICE(device, stream_destroy, stream, force));
+    }
+    worker_dismiss(stream);
+    device->users--;
+    return failure_raise(&first);
+}
+
+plait_status plait_stream_destroy(plait_stream *stream)
+{
+    return api_result(__func__, destroy(stream, false));
+}
+
+plait_status plait_stream_destroy_force(plait_stream *stream)
+{
+    return api_result(__func__, destroy(stream, true));
 }
 
 plait_status plait_stream_synchronize(plait_stream *stream)
 {
-    const plait_status status = stream_check(stream);
+    plait_status status = stream_check_handle(stream);
+    if (status == PLAIT_OK)
+        status = callbacks_check_waiter(stream);
     return api_result(__func__, status == PLAIT_OK ? synchronize(stream) : status);
 }
 
 plait_status plait_stream_test(plait_stream *stream, uint32_t wait_ms, bool *done)
 {
-    const plait_status status = done == NULL ? fail_null("done") : stream_check(stream);
+    plait_status status = done == NULL ? fail_null("done") : stream_check_handle(stream);
     if (status == PLAIT_OK)
-        *done = drain(stream, clock_now() + wait_ms * MILLISECOND);
+        status = wait_until(stream, clock_now() + wait_ms * MILLISECOND, done);
     return api_result(__func__, status);
+}
+
+static void forget_in_child(void)
+{
+    streams = (struct streams){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+__attribute__((constructor)) static void at_load(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
 }
