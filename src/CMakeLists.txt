@@ -9,7 +9,10 @@ file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c c
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
-                      Threads::Threads)
+                      Threads::Threads ${CMAKE_DL_LIBS})
+
+include(${PROJECT_SOURCE_DIR}/cmake/vendor_checks.cmake)
+check_vendor_header(cuda.h device/checks/cuda.c)
 
 add_library(plait SHARED)
 add_library(plait::plait ALIAS plait)

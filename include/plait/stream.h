@@ -19,7 +19,8 @@ PLAIT_API plait_status plait_stream_create(plait_device *device, plait_stream **
 
 /* A handle on a stream that the application has: a CUstream, cudaStream_t or aclrtStream, or on the
  * host a plait_stream. NULL is the device's default stream. Wrapping a stream again is cheap, and
- * gives the same handle with one more reference. The application's stream is never destroyed. */
+ * gives the same handle with one more reference. The application's stream must outlive the handle,
+ * and plait never destroys it. */
 PLAIT_API plait_status plait_stream_wrap(plait_device *device, void *native, plait_stream **out);
 
 /* These return NULL for a NULL stream. */

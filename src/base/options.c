@@ -5,6 +5,7 @@
 #include "base/util.h"
 
 #include <plait/comm.h>
+#include <plait/device.h>
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -74,9 +75,9 @@ static const option_row rows[OPTION_COUNT] = {
     [OPTION_PROXY_SILENCE_MS] = {"PLAIT_PROXY_SILENCE_MS", "2000", NUMBER,
                                  "Milliseconds with no heartbeat after which a server is replaced",
                                  .min = 20, .max = 86400000},
-    [OPTION_HOST_DEVICES] = {"PLAIT_HOST_DEVICES", "1", NUMBER,
-                             "Devices that the stand-ins for the CUDA runtime and ACL offer",
-                             .min = 1, .max = 64},
+    [OPTION_HOST_DEVICES] = {"PLAIT_HOST_DEVICES", "", NUMBER,
+                             "Host devices, dealt in turn over the NUMA nodes; else one for each",
+                             .min = 1, .max = PLAIT_MAX_DEVICES},
     [OPTION_RANK] = {"PLAIT_RANK", "", NUMBER, "This process's rank; set by plait run",
                      .max = PLAIT_MAX_RANKS - 1},
     [OPTION_SIZE] = {"PLAIT_SIZE", "", NUMBER, "Ranks in the job; set by plait run", .min = 1,

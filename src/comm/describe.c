@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "comm/comm.h"
+#include "device/device.h"
 #include "kernel/kernel.h"
 
 #include <stdio.h>
@@ -70,8 +71,7 @@ plait_status plait_describe(plait_fact_visitor *visit, void *context)
     if (mistyped.status == PLAIT_OK) {
         describe_cpu(visit, context);
         describe_links(visit, context);
-        visit(&(plait_fact){"devices", "host", "available", "Main memory, with streams on threads"},
-              context);
+        devices_describe(visit, context);
     }
     options_describe(visit, context);
     return api_result(__func__, failure_raise(&mistyped));

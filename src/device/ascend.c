@@ -62,7 +62,8 @@ static plait_status start(const char *config_path, int *count)
     vendor_load(&runtime); /* without it, its calls stay NULL */
     const int code = acl.aclInit(config_path);
     started_by_us |= code == ACL_SUCCESS;
-    plait_status status = code == ACL_ERROR_REPEAT_INITIALIZE ? PLAIT_OK : acl_result("aclInit", code);
+    plait_status status =
+        code == ACL_ERROR_REPEAT_INITIALIZE ? PLAIT_OK : acl_result("aclInit", code);
     if (status == PLAIT_OK)
         status = ACL(aclrtGetDeviceCount, (uint32_t *)count);
     if (status == PLAIT_OK)
@@ -209,7 +210,8 @@ static plait_status pinned_free(void *memory, size_t bytes)
 static plait_status pin(void *memory, size_t bytes, void **device_address)
 {
     if ((uintptr_t)memory % (4 * KIB) != 0)
-        return fail(PLAIT_ERR_ARG, "Ascend pins only memory that is aligned to 4 KiB, not %p", memory);
+        return fail(PLAIT_ERR_ARG, "Ascend pins only memory that is aligned to 4 KiB, not %p",
+                    memory);
     return ACL(aclrtHostRegister, memory, bytes, ACL_HOST_REGISTER_MAPPED, device_address);
 }
 
@@ -248,9 +250,9 @@ static plait_status copy(plait_device *device, const plait_copy *copies, size_t 
     plait_status status = PLAIT_OK;
     for (size_t i = 0; i < count && status == PLAIT_OK; i++) {
         const plait_copy *c = &copies[i];
-        status = stream == NULL
-                     ? ACL(aclrtMemcpy, c->to, c->bytes, c->from, c->bytes, kind)
-                     : ACL(aclrtMemcpyAsync, c->to, c->bytes, c->from, c->bytes, kind, stream->native);
+        status = stream == NULL ? ACL(aclrtMemcpy, c->to, c->bytes, c->from, c->bytes, kind)
+                                : ACL(aclrtMemcpyAsync, c->to, c->bytes, c->from, c->bytes, kind,
+                                      stream->native);
         if (status == PLAIT_ERR_ARG)
             *failed = i;
     }

@@ -189,8 +189,9 @@ static plait_status check_waiter_locked(const plait_stream *stream, pthread_t th
 {
     const subscription *s = subscription_of(stream);
     if (s != NULL && s->blocking > 0 && pthread_equal(s->thread, thread))
-        return fail(PLAIT_ERR_USAGE, "the stream is waiting for this thread to run a callback; call "
-                                     "plait_callbacks_process first");
+        return fail(PLAIT_ERR_USAGE,
+                    "the stream is waiting for this thread to run a callback; call "
+                    "plait_callbacks_process first");
     return PLAIT_OK;
 }
 
@@ -264,8 +265,8 @@ plait_status plait_callbacks_process(uint32_t wait_ms, size_t *ran)
         *ran = count;
     if (count > 0 || was_subscribed)
         return PLAIT_OK;
-    return api_result(
-        __func__, fail(PLAIT_ERR_USAGE, "this thread serves no stream; call plait_stream_subscribe"));
+    return api_result(__func__, fail(PLAIT_ERR_USAGE,
+                                     "this thread serves no stream; call plait_stream_subscribe"));
 }
 
 static void forget_in_child(void)

@@ -87,7 +87,8 @@ static plait_status check_end(const plait_device *device, const char *what, cons
                 on_device ? device->backend->name : "host");
 }
 
-static plait_status check_copy(const plait_device *device, const plait_copy *c, plait_copy_kind kind)
+static plait_status check_copy(const plait_device *device, const plait_copy *c,
+                               plait_copy_kind kind)
 {
     if (c->bytes > c->capacity)
         return fail(PLAIT_ERR_ARG, "%zu bytes do not fit a capacity of %zu; copy less", c->bytes,
@@ -95,8 +96,9 @@ static plait_status check_copy(const plait_device *device, const plait_copy *c, 
     if (c->bytes == 0)
         return PLAIT_OK;
     const plait_status status = check_end(device, "to", c->to, kind & PLAIT_COPY_HOST_TO_DEVICE);
-    return status != PLAIT_OK ? status
-                              : check_end(device, "from", c->from, kind & PLAIT_COPY_DEVICE_TO_HOST);
+    return status != PLAIT_OK
+               ? status
+               : check_end(device, "from", c->from, kind & PLAIT_COPY_DEVICE_TO_HOST);
 }
 
 plait_status plait_device_copy(plait_device *device, void *to, size_t capacity, const void *from,

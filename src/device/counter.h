@@ -13,7 +13,8 @@ typedef struct counter {
     bell changed;
     _Atomic int holders;
     plait_device *device;
-    atomic_bool is_retired; /* a stream may write the word at any later time, so it is never reused */
+    atomic_bool
+        is_retired; /* a stream may write the word at any later time, so it is never reused */
 } counter;
 
 plait_status counter_create(plait_device *device, counter **out);

@@ -10,7 +10,8 @@
 
 #include <stdatomic.h>
 
-enum { DEVICE_KINDS = PLAIT_DEVICE_ASCEND + 1, DEVICE_ID_BYTES = 16 };
+#define DEVICE_KINDS (PLAIT_DEVICE_ASCEND + 1)
+#define DEVICE_ID_BYTES 16
 
 struct plait_device {
     plait_device_kind kind;

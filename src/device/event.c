@@ -93,7 +93,8 @@ static plait_status wait_until(plait_event *event, instant until, bool *done)
     if (status != PLAIT_OK)
         return status;
     *done = !event->was_recorded;
-    return *done ? PLAIT_OK : ON_DEVICE(event->is.device, event_wait, event->is.native, until, done);
+    return *done ? PLAIT_OK
+                 : ON_DEVICE(event->is.device, event_wait, event->is.native, until, done);
 }
 
 plait_status plait_event_synchronize(plait_event *event)
@@ -113,9 +114,10 @@ plait_status plait_stream_wait_event(plait_stream *stream, plait_event *event)
     if (status == PLAIT_OK)
         status = stream_check_handle(stream);
     if (status == PLAIT_OK && stream->device->kind != event->is.device->kind)
-        status = fail(PLAIT_ERR_ARG,
-                      "a stream of %s cannot wait for an event of %s; synchronize the event instead",
-                      stream->device->name, event->is.device->name);
+        status =
+            fail(PLAIT_ERR_ARG,
+                 "a stream of %s cannot wait for an event of %s; synchronize the event instead",
+                 stream->device->name, event->is.device->name);
     if (status == PLAIT_OK && event->was_recorded)
         status = ON_DEVICE(stream->device, event_wait_on, event->is.native, stream);
     return api_result(__func__, status);

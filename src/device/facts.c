@@ -13,7 +13,8 @@ void device_derive_id(plait_device *device, int64_t chip)
     if (!text_read_file("/proc/sys/kernel/random/boot_id", text, sizeof(text)))
         gethostname(text, sizeof(text) / 2);
     text_append(text, sizeof(text), " %d %lld", device->kind, (long long)chip);
-    crypto_generichash(device->id, sizeof(device->id), (unsigned char *)text, strlen(text), NULL, 0);
+    crypto_generichash(device->id, sizeof(device->id), (unsigned char *)text, strlen(text), NULL,
+                       0);
 }
 
 const char *plait_device_kind_name(plait_device_kind kind)
@@ -47,8 +48,9 @@ const char *plait_device_model(const plait_device *device)
 static plait_status check_health(plait_device *device)
 {
     const plait_status status = ON_DEVICE(device, health, device);
-    return status == PLAIT_OK ? status
-                              : fail(status, "%s is not usable: %s", device->name, plait_last_error());
+    return status == PLAIT_OK
+               ? status
+               : fail(status, "%s is not usable: %s", device->name, plait_last_error());
 }
 
 plait_status plait_device_check(plait_device *device)
@@ -109,7 +111,8 @@ void devices_describe(plait_fact_visitor *visit, void *context)
         char text[ERROR_TEXT_BYTES];
         int count;
         if (plait_device_count(kind, &count) == PLAIT_OK) {
-            snprintf(text, sizeof(text), "available, with %d device%s", count, count == 1 ? "" : "s");
+            snprintf(text, sizeof(text), "available, with %d device%s", count,
+                     count == 1 ? "" : "s");
         } else {
             const char *error = plait_last_error(), *reason = strstr(error, "unavailable, because");
             snprintf(text, sizeof(text), "%s%s", reason != NULL ? "" : "unavailable, because ",

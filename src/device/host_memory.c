@@ -14,7 +14,8 @@
 
 static char *map(size_t bytes, int flags)
 {
-    char *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    char *base =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     return base != MAP_FAILED ? base : NULL;
 }
 
@@ -40,7 +41,8 @@ static bool make_huge(char *base, size_t bytes)
 
 plait_status host_alloc(plait_device *device, size_t bytes, plait_pages pages, void **out)
 {
-    const bool huge = pages == PLAIT_PAGES_HUGE_ONLY || (pages == PLAIT_PAGES_HUGE_FIRST && bytes > MIB);
+    const bool huge =
+        pages == PLAIT_PAGES_HUGE_ONLY || (pages == PLAIT_PAGES_HUGE_FIRST && bytes > MIB);
     const int node = host_node(device);
     bytes = round_up(bytes, HUGE_PAGE);
     /* Nothing else may refuse it: pages are not charged until they are touched. */
@@ -56,7 +58,8 @@ plait_status host_alloc(plait_device *device, size_t bytes, plait_pages pages, v
         madvise(base, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
         if (pages == PLAIT_PAGES_HUGE_ONLY && !make_huge(base, bytes)) {
             munmap(base, bytes);
-            return fail(PLAIT_ERR_NOMEM, "there are too few huge pages; vm.nr_hugepages reserves them");
+            return fail(PLAIT_ERR_NOMEM,
+                        "there are too few huge pages; vm.nr_hugepages reserves them");
         }
     }
     *out = base;

@@ -110,8 +110,8 @@ static plait_status import_memory(plait_device *device, const plait_ipc_handle *
         return status;
     }
     fresh->device = device;
-    fresh->memory =
-        (char *)(fresh->base != NULL ? fresh->base : (void *)fields.allocation.base) + fields.offset;
+    fresh->memory = (char *)(fresh->base != NULL ? fresh->base : (void *)fields.allocation.base) +
+                    fields.offset;
     *out = fresh->memory;
     if (bytes != NULL)
         *bytes = fields.bytes;

@@ -99,8 +99,9 @@ static plait_status release(region_use use, void *memory, const char *giver)
         unlist(r);
     pthread_mutex_unlock(&lock);
     if (!is_ours)
-        return fail(PLAIT_ERR_ARG, "%p is not live memory of %s; release each buffer once, by its start",
-                    memory, giver);
+        return fail(PLAIT_ERR_ARG,
+                    "%p is not live memory of %s; release each buffer once, by its start", memory,
+                    giver);
     const plait_status status = give_back(r);
     free(r);
     return status;
@@ -170,7 +171,8 @@ static plait_status pin(plait_device *device, void *memory, size_t bytes, void *
         return fail(PLAIT_ERR_ARG, "%p is a device's memory; only host memory is pinned", memory);
     if (device_holding(REGISTERED, memory, bytes) != NULL ||
         device_holding(PINNED, memory, bytes) != NULL)
-        return fail(PLAIT_ERR_USAGE, "the memory at %p is pinned already; pin it only once", memory);
+        return fail(PLAIT_ERR_USAGE, "the memory at %p is pinned already; pin it only once",
+                    memory);
 
     void *address = NULL;
     status = ON_DEVICE(device, pin, memory, bytes, &address);

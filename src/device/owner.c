@@ -82,7 +82,8 @@ plait_device *accelerator_find(const void *memory)
         return NULL;
 
     plait_device *device = NULL;
-    for (plait_device_kind kind = PLAIT_DEVICE_CUDA; kind < DEVICE_KINDS && device == NULL; kind++) {
+    for (plait_device_kind kind = PLAIT_DEVICE_CUDA; kind < DEVICE_KINDS && device == NULL;
+         kind++) {
         if (!backend_is_live(kind) && (kinds_with_driver >> kind & 1))
             follow_application(kinds_with_driver);
         const int index = backend_is_live(kind) ? backends[kind]->locate(memory) : LOCATED_ON_HOST;

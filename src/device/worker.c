@@ -40,7 +40,7 @@ static void free_stream(plait_stream *stream)
 {
     counter_release(stream->worker.reached);
     counter_release(stream->worker.released);
-    free(stream);
+    stream_release(stream);
 }
 
 static void *run_worker(void *argument)
