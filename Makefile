@@ -26,7 +26,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
-.PHONY: test-models python-packages
+.PHONY: test-models test-wheel python-packages
 .NOTPARALLEL:
 
 all:
@@ -53,6 +53,9 @@ test-models: need-build need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_cli plait_python
 	$(call run_tests,$(BUILD)) --build-config models --tests-regex '^model_'
+
+test-wheel: need-build need-test $(VENV)/has-test
+	PLAIT_IFNAME=lo $(VENV)/bin/python -m pytest -q -p no:cacheprovider --noconftest tests/python/check_wheel.py
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated

@@ -1,6 +1,8 @@
 /* Python values as C values. */
 #include "binding.h"
 
+#include <math.h>
+
 PyObject *take_object(call *c)
 {
     if (c->arguments_left == 0)
@@ -59,6 +61,15 @@ static uint64_t to_unsigned(call *c, PyObject *object)
 uint64_t take_uint64(call *c)
 {
     return to_unsigned(c, take_object(c));
+}
+
+double take_timeout(call *c)
+{
+    PyObject *object = take_none(c) ? NULL : take_object(c);
+    const double seconds = object != NULL ? PyFloat_AsDouble(object) : INFINITY;
+    c->failed |= seconds == -1 && PyErr_Occurred();
+    require(c, seconds >= 0, "the time-out is %R; give seconds, or None for no limit", object);
+    return seconds;
 }
 
 const char *take_text(call *c)

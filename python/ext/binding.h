@@ -58,7 +58,7 @@ void release_object(hold *h);
 /* Keeps an exception that is set. */
 void holds_release(hold *holds, size_t count);
 
-enum { MOST_HOLDS = 16 };
+enum { MOST_HOLDS = 24 };
 
 typedef struct call {
     PyObject *const *arguments;
@@ -109,10 +109,10 @@ void call_leave(call *c, plait_status status);
 #define CHECK(c, expression) ((c)->failed ? (void)0 : call_check(c, expression))
 void call_check(call *c, plait_status status);
 
-/* Takes a time-out in seconds or None, and waits in slices, between which signals are heard.
- * Returns the last status of `test`, or PLAIT_OK if the call has failed otherwise. */
+/* Waits in slices, between which signals are heard. Returns the last status of `test`, or PLAIT_OK
+ * if the call has failed otherwise. */
 typedef plait_status wait_test(void *object, uint32_t wait_ms, bool *done);
-plait_status call_wait(call *c, wait_test *test, void *object, bool *done);
+plait_status call_wait(call *c, wait_test *test, void *object, double timeout, bool *done);
 
 /* Has `release` called on the new hold at the end. There is always room for a binding's few. */
 hold *call_hold(call *c, void (*release)(hold *), void *pointer);
@@ -135,6 +135,7 @@ bool take_bool(call *c);
 int take_int(call *c);
 int64_t take_int64(call *c);
 uint64_t take_uint64(call *c);
+double take_timeout(call *c);                                   /* seconds; infinite for None */
 const char *take_text(call *c);                                 /* a str, or NULL for None */
 const void *take_bytes(call *c, const char *noun, size_t size); /* NULL for None */
 

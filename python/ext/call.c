@@ -213,14 +213,10 @@ static double seconds_now(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-plait_status call_wait(call *c, wait_test *test, void *object, bool *done)
+plait_status call_wait(call *c, wait_test *test, void *object, double timeout, bool *done)
 {
     *done = false;
-    PyObject *timeout = take_object(c);
-    double left = c->failed || timeout == Py_None ? INFINITY : PyFloat_AsDouble(timeout);
-    c->failed |= PyErr_Occurred() != NULL;
-    require(c, left >= 0, "the time-out is %R; give seconds, or None for no limit", timeout);
-
+    double left = timeout;
     const double deadline = isinf(left) || left == 0 ? left : seconds_now() + left;
     while (!c->failed) {
         const uint32_t slice_ms = left * 1e3 < SLICE_MS ? (uint32_t)ceil(left * 1e3) : SLICE_MS;

@@ -1,6 +1,7 @@
 /* Groups and requests, and how long the arrays of an operation that runs later are kept. */
 #include "binding.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -8,6 +9,7 @@
 typedef struct loan {
     hold *holds;
     size_t count, capacity;
+    bool has_streamless_call;
 
     /* Once they have started, one of these says when they are done. */
     plait_request *request;
@@ -172,6 +174,7 @@ void loan_take(call *c)
 {
     memcpy(group.open->holds + group.open->count, c->holds, c->hold_count * sizeof(hold));
     group.open->count += c->hold_count;
+    group.open->has_streamless_call |= c->stream == NULL;
     c->hold_count = 0;
     if (!in_group())
         leave_to_stream(close_loan(), c->stream);
@@ -190,6 +193,20 @@ static void check_outcome(call *c, loan *l, plait_status status)
             Py_CLEAR(l->failed_ranks);
     }
     refuse_status(c, status, NULL, l->failed_ranks);
+}
+
+static plait_status test_request(void *request, uint32_t wait_ms, bool *done)
+{
+    return plait_request_test(request, wait_ms, done);
+}
+
+static bool await_request(call *c, loan *l, double timeout)
+{
+    bool done;
+    check_outcome(c, l, call_wait(c, test_request, l->request, timeout, &done));
+    if (done)
+        repay(l);
+    return done;
 }
 
 /* ---- Groups ---- */
@@ -246,18 +263,22 @@ static const handle_kind request_kind = {"request", .destroy = drop_request, .ke
 static void start_group(call *c, loan *l, bool in_background)
 {
     const handle *stream = first_of(l, &stream_kind);
+    /* The library's own wait for a group that is only partly on streams would not hear Ctrl-C. */
+    const bool needs_request = in_background || (stream != NULL && l->has_streamless_call);
     plait_status status = PLAIT_OK;
     take_turns(l);
     /* Keeping the GIL lets threads share a communicator, but a device may make the start wait. */
     if (in_background && stream == NULL)
         status = plait_group_end(&l->request);
     else
-        RUN(c, (status = plait_group_end(in_background ? &l->request : NULL), PLAIT_OK));
+        RUN(c, (status = plait_group_end(needs_request ? &l->request : NULL), PLAIT_OK));
     mark_in_call(l, false);
     check_outcome(c, l, status);
 
     if (l->request != NULL) {
         free_handles(l);
+        if (!in_background)
+            await_request(c, l, INFINITY);
         give_handle(c, &request_kind, l, NULL);
     } else if (stream != NULL && status == PLAIT_OK) {
         leave_to_stream(l, stream);
@@ -291,22 +312,11 @@ static void group_depth(call *c)
     GIVE(c, PyLong_FromLong(group.depth));
 }
 
-/* ---- Requests ---- */
-
-static plait_status test_request(void *request, uint32_t wait_ms, bool *done)
-{
-    return plait_request_test(request, wait_ms, done);
-}
-
 static void request_wait(call *c)
 {
-    bool done = false;
     loan *l = take_pointer(c, &request_kind);
-    if (l == NULL)
-        return;
-    check_outcome(c, l, call_wait(c, test_request, l->request, &done));
-    if (done)
-        repay(l);
+    const double timeout = take_timeout(c);
+    const bool done = !c->failed && await_request(c, l, timeout);
     GIVE(c, PyBool_FromLong(done));
 }
 

@@ -57,11 +57,19 @@ void release_handle(hold *h)
     handle_release(h->pointer);
 }
 
+/* A handle, or an object that has one as its `handle`. */
 static handle *as_handle(call *c, PyObject *object)
 {
-    if (object != NULL && Py_TYPE(object) != handle_type)
-        refuse(c, PyExc_TypeError, "%R is not one of plait's handles", object);
-    return c->failed ? NULL : (handle *)object;
+    if (object == NULL || Py_TYPE(object) == handle_type)
+        return (handle *)object;
+    PyObject *inner = PyObject_GetAttrString(object, "handle");
+    if (inner != NULL)
+        call_hold(c, release_object, inner);
+    else
+        PyErr_Clear();
+    if (inner == NULL || Py_TYPE(inner) != handle_type)
+        refuse(c, PyExc_TypeError, "%R is not one of plait's objects", object);
+    return c->failed ? NULL : (handle *)inner;
 }
 
 handle *take_handle(call *c, const handle_kind *kind)

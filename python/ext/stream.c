@@ -33,7 +33,7 @@ static void stream_wait(call *c)
 {
     bool done = false;
     plait_stream *stream = take_pointer(c, &stream_kind);
-    call_check(c, call_wait(c, test_stream, stream, &done));
+    call_check(c, call_wait(c, test_stream, stream, take_timeout(c), &done));
     if (done) {
         loans_collect();
         RUN(c, plait_stream_synchronize(stream));

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, final, overload
 
+from plait.streams import Stream
 from plait.types import ArrayLike, DType
 
-_Stream: TypeAlias = Handle | None
+_Stream: TypeAlias = Stream | Handle | None
 _Integers: TypeAlias = Sequence[int] | None
 _Options: TypeAlias = tuple[str | None, int, int]  # name, time-out in milliseconds, order
 

@@ -92,7 +92,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Every rank gets the reduction of all ranks' arrays."""
-        _core.all_reduce(self.handle, array, out, op, stream and stream.handle)
+        _core.all_reduce(self.handle, array, out, op, stream)
 
     def reduce(
         self,
@@ -104,7 +104,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Only `root` gets the reduction."""
-        _core.reduce(self.handle, array, out, op, root, stream and stream.handle)
+        _core.reduce(self.handle, array, out, op, root, stream)
 
     def broadcast(
         self,
@@ -115,7 +115,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Every rank gets the root's array."""
-        _core.broadcast(self.handle, array, out, root, stream and stream.handle)
+        _core.broadcast(self.handle, array, out, root, stream)
 
     def all_gather(
         self,
@@ -128,9 +128,9 @@ class Communicator(Closeable):
     ) -> None:
         """Block r of every `out` gets rank r's array. Without `counts`, blocks are equal."""
         if counts is None and offsets is None:
-            _core.all_gather(self.handle, array, out, stream and stream.handle)
+            _core.all_gather(self.handle, array, out, stream)
         else:
-            _core.all_gather_v(self.handle, array, out, counts, offsets, stream and stream.handle)
+            _core.all_gather_v(self.handle, array, out, counts, offsets, stream)
 
     def reduce_scatter(
         self,
@@ -143,11 +143,10 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Rank r gets the reduction of block r of every array."""
-        queue = stream and stream.handle
         if counts is None and offsets is None:
-            _core.reduce_scatter(self.handle, array, out, op, queue)
+            _core.reduce_scatter(self.handle, array, out, op, stream)
         else:
-            _core.reduce_scatter_v(self.handle, array, out, counts, offsets, op, queue)
+            _core.reduce_scatter_v(self.handle, array, out, counts, offsets, op, stream)
 
     def all_to_all(
         self,
@@ -161,12 +160,18 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Block q of rank r's array becomes block r of rank q's `out`."""
-        queue = stream and stream.handle
         if send_counts is recv_counts is send_offsets is recv_offsets is None:
-            _core.all_to_all(self.handle, array, out, queue)
+            _core.all_to_all(self.handle, array, out, stream)
         else:
             _core.all_to_all_v(
-                self.handle, array, out, send_counts, send_offsets, recv_counts, recv_offsets, queue
+                self.handle,
+                array,
+                out,
+                send_counts,
+                send_offsets,
+                recv_counts,
+                recv_offsets,
+                stream,
             )
 
     def gather(
@@ -178,16 +183,16 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Block r of the root's `out` gets rank r's array. The others need no `out`."""
-        _core.gather(self.handle, array, out, root, stream and stream.handle)
+        _core.gather(self.handle, array, out, root, stream)
 
     def scatter(
         self, array: ArrayLike, out: ArrayLike, *, root: int = 0, stream: Stream | None = None
     ) -> None:
         """Rank r gets block r of the root's array. The others may pass None for it."""
-        _core.scatter(self.handle, array, out, root, stream and stream.handle)
+        _core.scatter(self.handle, array, out, root, stream)
 
     def barrier(self, *, stream: Stream | None = None) -> None:
-        _core.barrier(self.handle, stream and stream.handle)
+        _core.barrier(self.handle, stream)
 
     def premul_sum(self, scalar: ArrayLike) -> int:
         """An operator that sums each rank's input times that rank's `scalar`.
@@ -205,7 +210,7 @@ class Communicator(Closeable):
         self, array: ArrayLike, to: int, tag: int = 0, *, stream: Stream | None = None
     ) -> None:
         """It may wait for the receive: two ranks that both send first should use a group."""
-        _core.send(self.handle, array, to, tag, stream and stream.handle)
+        _core.send(self.handle, array, to, tag, stream)
 
     def recv(
         self,
@@ -217,7 +222,7 @@ class Communicator(Closeable):
     ) -> Receipt:
         """Both sides give the same number of elements, and the same type."""
         receipt = Receipt()
-        _core.recv(self.handle, array, source, tag, receipt._source, stream and stream.handle)
+        _core.recv(self.handle, array, source, tag, receipt._source, stream)
         return receipt
 
     # New communicators. The old one stays open.
