@@ -38,6 +38,9 @@ static const struct operation {
     {"all_gather_v", "all_gather uneven", NO_BLOCK, NO_BLOCK},
     {"reduce_scatter_v", "reduce_scatter uneven", NO_BLOCK, NO_BLOCK},
     {"all_to_all_v", "all_to_all uneven", NO_BLOCK, NO_BLOCK},
+    {"all_gather_matmul", "all_gather", ONE_BLOCK, ALL_BLOCKS},
+    {"matmul_reduce_scatter", "reduce_scatter uneven", NO_BLOCK, NO_BLOCK},
+    {"matmul_all_reduce", "all_reduce", ONE_BLOCK, ONE_BLOCK},
     {"send", "send", ONE_BLOCK, ONE_BLOCK},
     {"recv", "recv", ONE_BLOCK, ONE_BLOCK},
 };

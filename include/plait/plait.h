@@ -13,6 +13,7 @@
 #include <plait/kv.h>
 #include <plait/kv_cache.h>
 #include <plait/kv_transfer.h>
+#include <plait/matmul.h>
 #include <plait/memory.h>
 #include <plait/path.h>
 #include <plait/ranktable.h>

@@ -139,6 +139,15 @@ plait_status executor_step(executor *e, port *p, progress *made)
     return PLAIT_OK;
 }
 
+size_t executor_landed(const executor *e)
+{
+    size_t slices = e->slices_begun;
+    for (const lane *l = e->lanes; l < e->lanes + e->lanes_in_use; l++)
+        if (l->posted > 0 || l->next_step < e->schedule.count)
+            slices = min_size(slices, l->slice);
+    return slices * e->slice_bytes;
+}
+
 void executor_cancel(executor *e)
 {
     for (lane *l = e->lanes; l < e->lanes + e->lanes_in_use; l++)

@@ -33,6 +33,9 @@ typedef struct executor {
 plait_status executor_start(executor *e, const exchange *x, const algorithm *how);
 plait_status executor_step(executor *e, port *p, progress *made);
 
+/* The bytes at the start of each block whose slices are through the whole schedule. */
+size_t executor_landed(const executor *e);
+
 /* Lets go of whatever is in flight. */
 void executor_cancel(executor *e);
 void executor_free(executor *e);

@@ -59,6 +59,14 @@ plait_status exchange_step(plait_comm *comm, waiter *w, progress *made)
     return status;
 }
 
+size_t exchange_landed(const plait_comm *comm)
+{
+    const workspace *ws = comm->workspace;
+    if (ws->running == OVER_LINKS)
+        return executor_landed(&ws->overlinks.executor);
+    return ws->onboard.in_rounds ? ws->onboard.rounds.taken * ws->onboard.rounds.piece : 0;
+}
+
 void exchange_cancel(plait_comm *comm)
 {
     workspace *ws = comm->workspace;

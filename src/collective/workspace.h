@@ -42,6 +42,10 @@ plait_status exchange_start(plait_comm *comm, const exchange *x);
 plait_status exchange_step(plait_comm *comm, waiter *w, progress *made);
 void exchange_cancel(plait_comm *comm);
 
+/* How many bytes from the start of every block have come, in an exchange that is running and copies
+ * them. They are the right ones if it goes on to succeed. */
+size_t exchange_landed(const plait_comm *comm);
+
 /* Starts gathering at most a word from each rank into `gathered`, as part of `call`. */
 plait_status exchange_start_gathering(plait_comm *comm, signature call, const void *own,
                                       size_t bytes);

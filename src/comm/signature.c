@@ -9,7 +9,10 @@
 static void append_arguments(call_text *out, const signature *call)
 {
     const call_traits *traits = &calls[call->kind];
-    if (call->kind != CALL_ALL_TO_ALL_V)
+    if (traits->multiplies && call->root > 0)
+        text_append(out->text, sizeof(out->text), "%" PRIu64 " x %d, ", call->count / call->root,
+                    call->root);
+    else if (call->kind != CALL_ALL_TO_ALL_V)
         text_append(out->text, sizeof(out->text), "%s %" PRIu64 ", ",
                     traits->varying ? "total count" : "count", call->count);
     text_append(out->text, sizeof(out->text), "%s", dtypes[call->type].name);

@@ -23,6 +23,9 @@ typedef enum call_kind {
     CALL_INIT,
     CALL_SEND,
     CALL_RECV,
+    CALL_ALL_GATHER_MATMUL,
+    CALL_MATMUL_REDUCE_SCATTER,
+    CALL_MATMUL_ALL_REDUCE,
     CALL_KINDS,
 } call_kind;
 
@@ -31,6 +34,7 @@ typedef struct call_traits {
     bool reduces, rooted;
     bool personal; /* each rank is offered a block of its own */
     bool varying;  /* blocks have their own counts */
+    bool multiplies;
 } call_traits;
 
 /* In the header, so that each public entry folds away the cases of the others. */
@@ -52,6 +56,9 @@ static const call_traits calls[CALL_KINDS] = {
     [CALL_INIT] = {.name = "comm_init"},
     [CALL_SEND] = {.name = "send"},
     [CALL_RECV] = {.name = "recv"},
+    [CALL_ALL_GATHER_MATMUL] = {"all_gather_matmul", .multiplies = true},
+    [CALL_MATMUL_REDUCE_SCATTER] = {"matmul_reduce_scatter", .multiplies = true},
+    [CALL_MATMUL_ALL_REDUCE] = {"matmul_all_reduce", .multiplies = true},
 };
 
 enum { OP_PREMUL_SUM = BUILTIN_OP_COUNT };
@@ -59,7 +66,7 @@ enum { OP_PREMUL_SUM = BUILTIN_OP_COUNT };
 /* What all ranks must agree on, beside the exchange's number. It has no padding. */
 typedef struct signature {
     uint64_t count; /* for varying blocks their total, or 0 where ranks cannot know it */
-    int32_t root;   /* CALL_INIT: the algorithm; a message: the peer */
+    int32_t root;   /* CALL_INIT: the algorithm; a message: the peer; a product: the columns */
     uint8_t kind, type;
     uint16_t op; /* CALL_INIT: the order */
 } signature;

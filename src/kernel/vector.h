@@ -1,4 +1,4 @@
-/* Vectors of VECTOR_BYTES bytes, and the few primitives that an instruction set defines on them.
+/* The few primitives that an instruction set defines on vectors of VECTOR_BYTES bytes.
  *
  * The vector kernels are written once, in the vector_*.h headers. A set's file defines
  * VECTOR_BYTES, includes vector_fold.h and vector_copy.h, and supplies the primitives. Every
@@ -7,22 +7,9 @@
 #define KERNEL_VECTOR_H
 
 #include "kernel/set.h"
+#include "kernel/vector_types.h"
 
 #include <string.h>
-
-/* UNROLLED goes before a loop over an array of vectors, to keep the array in registers. With
- * sanitizers' checks in them, all the specialised copies would take minutes to compile. */
-#if defined(KERNEL_SANITIZED)
-#define INLINE static inline
-#define UNROLLED
-#elif defined(__clang__)
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 4")
-#endif
-#define NOINLINE static __attribute__((noinline))
 
 enum {
     CACHE_LINE = 64,
@@ -30,21 +17,6 @@ enum {
      * ahead nearly doubles the rate. Never past the end, where that core may still be writing. */
     PREFETCH_BYTES = 3072,
 };
-
-typedef int8_t vi8 __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
-typedef int16_t vi16 __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
-typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
-typedef int64_t vi64 __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
-typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
-typedef double vf64 __attribute__((vector_size(VECTOR_BYTES)));
-
-/* Lanes of any type. A cast between vectors keeps the bits. */
-typedef vu32 vec;
-typedef uint32_t half_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 /* The primitives. */
 

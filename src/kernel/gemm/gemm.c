@@ -1,0 +1,284 @@
+/* How a job is cut up for the caches. k goes by in chunks, and for each:
+ *
+ *     the rows are decoded, and stay in the last-level cache with the sums;
+ *     a block of columns is decoded into the second level;
+ *     a strip of rows sits in the first, while that block's panels stream past it.
+ *
+ * With few rows, a weight is used too seldom to repay that. Packed panels then go straight from
+ * memory to the micro-kernel, which decodes them in registers, in chunks as deep as can be. */
+#include "kernel/gemm/gemm.h"
+
+#include "base/util.h"
+#include "kernel/fp_mode.h"
+
+#include <stdalign.h>
+
+enum {
+    BLOCK_COLUMNS = 256,
+    FEW_ROWS = 32,
+    DEEP_STEPS = 4096,
+    PAD_WORDS = 48, /* keeps strides off powers of two, and has room for a row's padding */
+    SUMS_STRIDE = GEMM_COLUMNS + 16,
+    PANEL_STEPS = CHUNK_STEPS + 1,
+};
+
+/* Multiplications in one call of gemm_advance. Reading a weight costs about as much as 16. */
+#define WORK_PER_ADVANCE ((size_t)1 << 26)
+
+struct gemm_scratch {
+    alignas(CACHE_LINE) float bias[GEMM_COLUMNS];
+    float residual[BLOCK_COLUMNS], y_scales[GEMM_COLUMNS];
+    const char *y_scale_source; /* of the row that `y_scales` was made for */
+    alignas(CACHE_LINE) float panels[BLOCK_COLUMNS * PANEL_STEPS];
+    float rows[GEMM_ROWS * (CHUNK_STEPS + PAD_WORDS)];
+    float sums[(GEMM_ROWS + 8) * SUMS_STRIDE]; /* with a strip to spare, for prefetching */
+    float row_scales[GEMM_ROWS * CHUNK_GROUPS];
+    float column_scales[CHUNK_GROUPS * SUMS_STRIDE];
+};
+
+_Static_assert(FEW_ROWS *(DEEP_STEPS + PAD_WORDS) <= GEMM_ROWS * (CHUNK_STEPS + PAD_WORDS), "");
+
+const size_t gemm_scratch_bytes = sizeof(gemm_scratch);
+
+/* The part of k that is being worked on. */
+typedef struct chunk {
+    gemm_job *job;
+    bool integer, streams;
+    size_t first, depth; /* in elements */
+    size_t steps, row_stride;
+} chunk;
+
+static chunk next_chunk(gemm_job *job)
+{
+    const gemm *g = job->gemm;
+    chunk c = {job, type_is_integer(g->x1_type), .first = job->depth_done};
+    c.streams = g->layout == PACKED && job->row_count <= FEW_ROWS;
+    c.depth = (size_t)(c.streams ? DEEP_STEPS : CHUNK_STEPS) << c.integer;
+    /* A group is cut only if it is too long for any chunk, and then always at the same places. */
+    if (g->group_k > CHUNK_STEPS)
+        c.depth = min_size(CHUNK_STEPS, g->group_k - c.first % g->group_k);
+    else if (g->group_k > 0)
+        c.depth = min_size(c.depth / g->group_k, CHUNK_GROUPS) * g->group_k;
+    c.depth = min_size(c.depth, g->k - c.first);
+    c.steps = c.integer ? divide_up(c.depth, 2) : c.depth;
+    c.row_stride = (round_up(c.steps, MOST_PANEL_COLUMNS) + CACHE_LINE / sizeof(float));
+    return c;
+}
+
+/* ---- Scales ---- */
+
+static float scale_at(const gemm *g, const char *scales, size_t index)
+{
+    return g->scaling == PLAIT_SCALING_MX ? e8m0_widen(scales[index])
+                                          : f32_from_bits(code_get(scales, 32, index));
+}
+
+/* Gives each of `count` columns from `first` on its scale. `width` of them share one. */
+static void spread_scales(const char *scales, size_t stride, size_t width, size_t first,
+                          size_t count, float *to)
+{
+    for (size_t j = 0, index = first / width; j < count; index++) {
+        const float scale = f32_from_bits(code_get(scales, 32, index * stride));
+        for (const size_t end = min_size(count, (index + 1) * width - first); j < end; j++)
+            to[j] = scale;
+    }
+}
+
+static void load_column_scales(const gemm_job *job, size_t group, float *to)
+{
+    const gemm *g = job->gemm;
+    if (g->scaling == PLAIT_SCALING_MX) {
+        const size_t pairs = divide_up(g->k, 2 * g->group_k);
+        const size_t stride = g->scales_by_column ? 2 * pairs : 2;
+        const size_t first = g->scales_by_column ? group : group / 2 * 2 * g->n + group % 2;
+        for (size_t j = 0; j < job->columns; j++)
+            to[j] = e8m0_widen(g->x2_scale[first + (job->first_column + j) * stride]);
+    } else {
+        const size_t groups = g->group_k > 0 ? divide_up(g->k, g->group_k) : 1;
+        const size_t first = g->scales_by_column ? group : group * divide_up(g->n, g->group_n);
+        spread_scales(g->x2_scale + first * sizeof(float), g->scales_by_column ? groups : 1,
+                      g->group_n, job->first_column, job->columns, to);
+    }
+    memset(to + job->columns, 0, -job->columns % GEMM_COLUMN_UNIT * sizeof(float));
+}
+
+static float row_scale(const gemm *g, const gemm_row *row, size_t group)
+{
+    return row->x1_scale != NULL ? scale_at(g, row->x1_scale, group) : 1;
+}
+
+static void load_group_scales(const chunk *c)
+{
+    const gemm_job *job = c->job;
+    const gemm *g = job->gemm;
+    const size_t first = c->first / g->group_k, groups = divide_up(c->depth, g->group_k);
+    for (size_t i = 0; i < groups; i++)
+        load_column_scales(job, first + i, job->scratch->column_scales + i * SUMS_STRIDE);
+    for (size_t r = 0; r < job->row_count; r++)
+        for (size_t i = 0; i < groups; i++)
+            job->scratch->row_scales[r * CHUNK_GROUPS + i] = row_scale(g, &job->rows[r], first + i);
+}
+
+/* ---- Finishing ---- */
+
+static bool scales_at_finish(const gemm *g)
+{
+    return g->scaling != PLAIT_SCALING_NONE && g->group_k == 0;
+}
+
+static void prepare_finish(const gemm_job *job)
+{
+    const gemm *g = job->gemm;
+    job->scratch->y_scale_source = NULL;
+    if (scales_at_finish(g))
+        load_column_scales(job, 0, job->scratch->column_scales);
+    if (g->bias != NULL)
+        g->set->decode_row(g->bias_type, false,
+                           g->bias + type_bytes(g->bias_type, job->first_column), job->columns,
+                           job->scratch->bias);
+}
+
+/* `column` counts from the job's first. */
+static void finish_row(gemm_job *job, size_t r, size_t column, size_t columns)
+{
+    const gemm *g = job->gemm;
+    const gemm_row *row = &job->rows[r];
+    gemm_scratch *scratch = job->scratch;
+    const size_t first = g->y_offset + job->first_column;
+    const size_t offset = type_bytes(g->y_type, first + column);
+    finishing f = {.sums = scratch->sums + r * SUMS_STRIDE + column,
+                   .columns = columns,
+                   .integer = type_is_integer(g->x1_type),
+                   .amax = g->wants_amax ? &job->amax : NULL,
+                   .type = g->y_type,
+                   .y = row->y + offset};
+    if (scales_at_finish(g))
+        f.row_scale = row_scale(g, row, 0), f.column_scales = scratch->column_scales + column;
+    if (g->bias != NULL)
+        *(g->bias_is_early ? &f.early_bias : &f.bias) = scratch->bias + column;
+    if (row->residual != NULL) {
+        g->set->decode_row(g->y_type, false, row->residual + offset, columns, scratch->residual);
+        f.residual = scratch->residual;
+    }
+    if (row->y_scale != NULL) {
+        if (row->y_scale != scratch->y_scale_source)
+            spread_scales(row->y_scale, 1, g->y_scale_columns, first, job->columns,
+                          scratch->y_scales);
+        scratch->y_scale_source = row->y_scale;
+        f.y_scales = scratch->y_scales + column;
+    }
+    g->set->finish(&f);
+}
+
+/* ---- Multiplying ---- */
+
+static void decode_rows(const chunk *c)
+{
+    const gemm_job *job = c->job;
+    const gemm_type type = job->gemm->x1_type;
+    const size_t offset = type_bytes(type, c->first), bytes = type_bytes(type, c->depth);
+    for (size_t r = 0; r < job->row_count; r++) {
+        for (size_t at = 0; r + 2 < job->row_count && at < bytes; at += CACHE_LINE)
+            __builtin_prefetch(job->rows[r + 2].x1 + offset + at);
+        job->gemm->set->decode_row(type, c->integer, job->rows[r].x1 + offset, c->depth,
+                                   job->scratch->rows + r * c->row_stride);
+    }
+}
+
+/* Points `s` at the panels of some columns, which are decoded first unless they stream. */
+static void find_panels(const chunk *c, size_t column, size_t columns, strip *s)
+{
+    const gemm *g = c->job->gemm;
+    const size_t width = g->set->panel_columns, j = c->job->first_column + column;
+    decoding d = {g->x2_type,
+                  c->integer,
+                  .depth = c->depth,
+                  .columns = columns,
+                  .panels = (char *)c->job->scratch->panels,
+                  .panel_stride = PANEL_STEPS * width * sizeof(float)};
+    if (g->layout == STORED_BY_ROW) {
+        d.stride = type_bytes(d.type, g->n);
+        d.from = g->x2 + c->first * d.stride + type_bytes(d.type, j);
+        g->set->decode_rows(&d);
+    } else if (g->layout == STORED_BY_COLUMN) {
+        d.stride = type_bytes(d.type, g->k);
+        d.from = g->x2 + j * d.stride + type_bytes(d.type, c->first);
+        g->set->decode_columns(&d);
+    } else {
+        d.stride = gemm_panel_bytes(g);
+        d.from = g->x2 + j / width * d.stride + type_bytes(d.type, c->first * width);
+        if (!c->streams)
+            g->set->decode_packed(&d);
+    }
+    s->b = c->streams ? d.from : d.panels;
+    s->b_stride = c->streams ? d.stride : d.panel_stride;
+    s->panels = round_up(columns, 2 * width) / width;
+}
+
+/* Two strips of middling height are faster than a full one and a sliver. */
+static size_t strip_rows(const gemm_set *set, size_t left)
+{
+    if (left == set->strip_rows || left > set->strip_rows + 1)
+        return set->strip_rows;
+    return left == 5 ? 3 : min_size(left, 4);
+}
+
+static void multiply_block(const chunk *c, size_t column, size_t columns)
+{
+    gemm_job *job = c->job;
+    const gemm *g = job->gemm;
+    gemm_scratch *scratch = job->scratch;
+    strip s = {g->x2_type,
+               c->integer,
+               .steps = c->steps,
+               .a_stride = c->row_stride * sizeof(float),
+               .sums_stride = SUMS_STRIDE,
+               .group = g->group_k,
+               .column_scales = scratch->column_scales + column};
+    find_panels(c, column, columns, &s);
+    for (size_t r = 0; r < job->row_count; r += s.rows) {
+        s.rows = strip_rows(g->set, job->row_count - r);
+        s.a = (const char *)(scratch->rows + r * c->row_stride);
+        s.sums = scratch->sums + r * SUMS_STRIDE + column;
+        s.row_scales = scratch->row_scales + r * CHUNK_GROUPS;
+        for (size_t i = 0; c->first == 0 && i < s.rows; i++)
+            memset(s.sums + i * SUMS_STRIDE, 0, s.panels * g->set->panel_columns * sizeof(float));
+        (c->streams ? g->set->multiply_packed : g->set->multiply)(&s);
+        for (size_t i = 0; c->first + c->depth == g->k && i < s.rows; i++)
+            finish_row(job, r + i, column, columns);
+    }
+}
+
+static void multiply_chunk(const chunk *c)
+{
+    const gemm_job *job = c->job;
+    const gemm *g = job->gemm;
+    decode_rows(c);
+    if (g->group_k > 0)
+        load_group_scales(c);
+    if (c->first + c->depth == g->k)
+        prepare_finish(job);
+    const size_t block = c->streams ? 2 * g->set->panel_columns : BLOCK_COLUMNS;
+    for (size_t column = 0; column < job->columns; column += block)
+        multiply_block(c, column, min_size(block, job->columns - column));
+}
+
+/* Not inlined, so that no arithmetic can move across the changes of mode. */
+__attribute__((noinline)) static void work(gemm_job *job)
+{
+    for (size_t done = 0; done < WORK_PER_ADVANCE && job->depth_done < job->gemm->k;) {
+        const chunk c = next_chunk(job);
+        multiply_chunk(&c);
+        job->depth_done += c.depth;
+        done += (job->row_count + 16) * job->columns * c.steps;
+    }
+}
+
+bool gemm_advance(gemm_job *job)
+{
+    const fp_mode callers = fp_mode_get();
+    fp_mode_set_default();
+    work(job);
+    fp_mode_set(callers);
+    return job->depth_done == job->gemm->k;
+}

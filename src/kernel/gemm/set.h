@@ -1,0 +1,83 @@
+/* What an instruction set supplies to the matrix product.
+ *
+ * Operands are decoded into 32-bit words. A word is one step along k: an f32, or for integers two
+ * i16. Rows of x1 are decoded as they lie. Columns of x2 go into panels, [step][column], which are
+ * two vectors wide. A packed panel has the same order, but keeps x2's own type. */
+#ifndef KERNEL_GEMM_SET_H
+#define KERNEL_GEMM_SET_H
+
+#include "kernel/gemm/types.h"
+
+enum {
+    CHUNK_STEPS = 256,  /* of decoded panels */
+    CHUNK_GROUPS = 128, /* of scales, in any one chunk of k */
+    MOST_PANEL_COLUMNS = 32,
+};
+
+/* The type of a panel that has been decoded. */
+#define WORDS PLAIT_MATMUL_F32
+
+/* Part of x2, to be decoded into an even number of panels, padded with zeroes. */
+typedef struct decoding {
+    gemm_type type;
+    bool integer;
+    const char *from;
+    size_t stride; /* in bytes, between stored rows or packed panels */
+    size_t depth, columns;
+    char *panels;
+    size_t panel_stride;
+} decoding;
+
+/* Adds the product of a few decoded rows and an even number of panels to `sums`. Each sum takes its
+ * steps one at a time and in order, so its bits do not depend on how the work is cut up. */
+typedef struct strip {
+    gemm_type type; /* of packed panels */
+    bool integer;
+    size_t rows, panels, steps;
+    const char *a, *b;
+    size_t a_stride, b_stride; /* in bytes, between rows and between panels */
+    float *sums;               /* or i32 */
+    size_t sums_stride;        /* in words, as is that of `column_scales` */
+
+    /* Unless it is 0, each run of `group` steps is summed apart, and scaled as it is added. */
+    size_t group;
+    const float *row_scales;    /* [row][CHUNK_GROUPS] */
+    const float *column_scales; /* [group][column] */
+} strip;
+
+/* Turns a row of sums into results. The arrays are padded to whole panels, and may be NULL. */
+typedef struct finishing {
+    const float *sums;
+    size_t columns;
+    bool integer;
+    float row_scale; /* it counts only with `column_scales` */
+    const float *early_bias, *column_scales, *bias, *residual, *y_scales;
+    uint32_t *amax; /* the bits of a magnitude, which order as integers, NaN on top */
+    gemm_type type;
+    char *y;
+} finishing;
+
+typedef struct gemm_set {
+    const char *name;
+    size_t panel_columns;
+    size_t strip_rows; /* a strip has this many rows, or 1 to 4 */
+
+    /* Writes words for a whole number of panel widths, padding with zeroes. */
+    void (*decode_row)(gemm_type type, bool integer, const char *from, size_t count, void *words);
+    void (*decode_rows)(const decoding *);    /* stored [k, n] */
+    void (*decode_columns)(const decoding *); /* stored [n, k] */
+    void (*decode_packed)(const decoding *);
+    void (*multiply)(const strip *); /* decoded panels */
+    void (*multiply_packed)(const strip *);
+    void (*finish)(const finishing *);
+} gemm_set;
+
+extern const gemm_set gemm_plain, gemm_avx2, gemm_avx512, gemm_avx512_vnni, gemm_neon;
+
+/* Bytes of one step of a panel. */
+static inline size_t step_bytes(gemm_type type, bool integer, size_t columns)
+{
+    return type_bytes(type, columns) * (integer && type != WORDS ? 2 : 1);
+}
+
+#endif

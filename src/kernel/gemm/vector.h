@@ -1,0 +1,170 @@
+/* The primitives that an instruction set defines for the matrix product, and how each type is read
+ * with them. The kernels are written once, in the vector_*.h headers beside this one: a set's file
+ * defines VECTOR_BYTES and STRIP_ROWS, includes vector_set.h, and supplies the primitives. */
+#ifndef KERNEL_GEMM_VECTOR_H
+#define KERNEL_GEMM_VECTOR_H
+
+#include "base/util.h"
+#include "kernel/gemm/set.h"
+#include "kernel/vector_types.h"
+
+#define LANES ((size_t)VECTOR_BYTES / 4)
+#define PANEL (2 * LANES)
+
+/* These extend signs. The first two fill a vector from memory. */
+INLINE vi16 bytes_to_shorts(const char *from);
+INLINE vi32 bytes_to_words(const char *from);
+INLINE void shorts_to_words(vi16 shorts, vec out[2]);
+
+INLINE void halves_to_floats(vu16 halves, vec out[2]);
+INLINE half_vec floats_to_halves(vf32 floats);
+
+INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b);
+
+/* Adds to each 32-bit lane the products of its two pairs of i16. */
+INLINE vec dot_add(vec sum, vec a, vec b);
+
+/* A quad is 16 bytes. Each of a vector's comes from `stride` bytes after the last. */
+INLINE vec load_quads(const char *from, size_t stride);
+
+/* Within each quad, interleaves the first words of `a` and `b`, and then the last. */
+INLINE void zip_quads(vec a, vec b, vec out[2]);
+
+/* Built on those. */
+
+INLINE vec load(const void *from)
+{
+    vec value;
+    memcpy(&value, from, sizeof(value));
+    return value;
+}
+
+INLINE void store(void *to, vec value)
+{
+    memcpy(to, &value, sizeof(value));
+}
+
+INLINE vec splat(const void *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof(word));
+    return (vec){0} + word;
+}
+
+/* Through f32, so that the broadcast stays in the same execution domain as the arithmetic. */
+INLINE vf32 splat_float(const void *from)
+{
+    float value;
+    memcpy(&value, from, sizeof(value));
+    return value - (vf32){0};
+}
+
+/* A panel's width of 8- or 4-bit elements, with their signs extended. */
+INLINE vi16 load_codes(gemm_type type, const char *from)
+{
+    if (type_bits(type) == 8)
+        return bytes_to_shorts(from);
+    const vec bytes = (vec)bytes_to_words(from);
+    return (vi16)((bytes << 12 & 0xffff) | bytes << 24) >> 12;
+}
+
+/* A small float's bits, put where f16 has its own, read as its value times a power of two. */
+INLINE void widen_through_f16(vu16 halves, float factor, vec out[2])
+{
+    halves_to_floats(halves, out);
+    out[0] = (vec)((vf32)out[0] * factor);
+    out[1] = (vec)((vf32)out[1] * factor);
+}
+
+/* A panel's width of elements, as f32. */
+INLINE void load_floats(gemm_type type, const char *from, vec out[2])
+{
+    switch (type) {
+    case PLAIT_MATMUL_F16:
+        halves_to_floats((vu16)load(from), out);
+        break;
+    case PLAIT_MATMUL_BF16:
+        shorts_to_words((vi16)load(from), out);
+        out[0] <<= 16, out[1] <<= 16;
+        break;
+    case PLAIT_MATMUL_E4M3: {
+        const vu16 shifted = (vu16)load_codes(type, from) << 7 & 0xbfff;
+        /* Only NaN carries into the exponent's top bit, which makes it an f16 NaN. */
+        widen_through_f16(shifted | ((shifted + 0x80) & 0x4000), 0x1p8F, out);
+        break;
+    }
+    case PLAIT_MATMUL_E5M2:
+        halves_to_floats((vu16)load_codes(type, from) << 8, out);
+        break;
+    case PLAIT_MATMUL_E2M1:
+        widen_through_f16((vu16)load_codes(type, from) << 9 & 0x8e00, 0x1p14F, out);
+        break;
+    case PLAIT_MATMUL_HIFLOAT8: {
+        float values[PANEL];
+        for (size_t i = 0; i < PANEL; i++)
+            values[i] = hifloat8_values[(uint8_t)from[i]];
+        out[0] = load(values), out[1] = load(values + LANES);
+        break;
+    }
+    case PLAIT_MATMUL_I8:
+    case PLAIT_MATMUL_I4:
+        if (type == PLAIT_MATMUL_I8)
+            out[0] = (vec)bytes_to_words(from), out[1] = (vec)bytes_to_words(from + LANES);
+        else
+            shorts_to_words(load_codes(type, from), out);
+        out[0] = (vec) __builtin_convertvector((vi32)out[0], vf32);
+        out[1] = (vec) __builtin_convertvector((vi32)out[1], vf32);
+        break;
+    default:
+        out[0] = load(from), out[1] = load(from + VECTOR_BYTES);
+    }
+}
+
+/* One step of a panel, as words. */
+INLINE void load_step(gemm_type type, bool integer, const char *from, vec out[2])
+{
+    if (type == PLAIT_MATMUL_BF16) { /* packing has put the two vectors' lanes side by side */
+        const vec both = load(from);
+        out[0] = both << 16, out[1] = both & 0xffff0000;
+    } else if (integer && type != WORDS) {
+        out[0] = (vec)load_codes(type, from);
+        out[1] = (vec)load_codes(type, from + type_bytes(type, PANEL));
+    } else {
+        load_floats(type, from, out);
+    }
+}
+
+/* Calls `function(type, integer, ...)` with the first two as constants. */
+#define SPECIALIZED(type, integer, function, ...)                                                  \
+    switch (type) {                                                                                \
+    case PLAIT_MATMUL_F16:                                                                         \
+        function(PLAIT_MATMUL_F16, false, __VA_ARGS__);                                            \
+        break;                                                                                     \
+    case PLAIT_MATMUL_BF16:                                                                        \
+        function(PLAIT_MATMUL_BF16, false, __VA_ARGS__);                                           \
+        break;                                                                                     \
+    case PLAIT_MATMUL_E4M3:                                                                        \
+        function(PLAIT_MATMUL_E4M3, false, __VA_ARGS__);                                           \
+        break;                                                                                     \
+    case PLAIT_MATMUL_E5M2:                                                                        \
+        function(PLAIT_MATMUL_E5M2, false, __VA_ARGS__);                                           \
+        break;                                                                                     \
+    case PLAIT_MATMUL_HIFLOAT8:                                                                    \
+        function(PLAIT_MATMUL_HIFLOAT8, false, __VA_ARGS__);                                       \
+        break;                                                                                     \
+    case PLAIT_MATMUL_E2M1:                                                                        \
+        function(PLAIT_MATMUL_E2M1, false, __VA_ARGS__);                                           \
+        break;                                                                                     \
+    case PLAIT_MATMUL_I8:                                                                          \
+        (integer) ? function(PLAIT_MATMUL_I8, true, __VA_ARGS__)                                   \
+                  : function(PLAIT_MATMUL_I8, false, __VA_ARGS__);                                 \
+        break;                                                                                     \
+    case PLAIT_MATMUL_I4:                                                                          \
+        (integer) ? function(PLAIT_MATMUL_I4, true, __VA_ARGS__)                                   \
+                  : function(PLAIT_MATMUL_I4, false, __VA_ARGS__);                                 \
+        break;                                                                                     \
+    default:                                                                                       \
+        function(PLAIT_MATMUL_F32, false, __VA_ARGS__);                                            \
+    }
+
+#endif

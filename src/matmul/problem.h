@@ -1,0 +1,47 @@
+/* A call's arguments, checked, with every default filled in and every size worked out. */
+#ifndef MATMUL_PROBLEM_H
+#define MATMUL_PROBLEM_H
+
+#include "comm/signature.h"
+#include "kernel/gemm/gemm.h"
+
+typedef struct problem {
+    call_kind kind;
+    int rank, size;
+    plait_matmul_args args;
+    gemm gemm; /* with this rank's x2 */
+
+    size_t y_rows, y_columns;
+    size_t x1_row_bytes, y_row_bytes;
+    size_t x1_scale_stride; /* bytes for each `group_m` rows; 0 if all rows share one */
+    size_t x1_bytes, x2_bytes, x1_scale_bytes, x2_scale_bytes, bias_bytes;
+} problem;
+
+struct plait_weights {
+    gemm gemm; /* its `x2` is on the heap */
+};
+
+/* plait_matmul has no kind of its own: nothing is signed or recorded. */
+#define CALL_LOCAL_MATMUL CALL_KINDS
+
+/* Refuses, with PLAIT_ERR_ARG, whatever plait/matmul.h does not allow. */
+plait_status problem_describe(call_kind kind, int rank, int size, const plait_matmul_args *args,
+                              problem *out);
+
+/* The part of that which concerns x2 alone. */
+plait_status problem_describe_x2(const plait_matmul_args *args, problem *out);
+
+static inline bool problem_reduces(const problem *p)
+{
+    return p->kind == CALL_MATMUL_REDUCE_SCATTER || p->kind == CALL_MATMUL_ALL_REDUCE;
+}
+
+/* x1 has no scales: it has 16 bits or more, whatever x2 is. */
+static inline bool type_is_wide(gemm_type type)
+{
+    return type_bits(type) >= 16;
+}
+
+const char *scaling_name(plait_scaling scaling);
+
+#endif
