@@ -31,6 +31,12 @@ typedef struct bench_options {
 /* Joins the job as one rank, runs everything selected, and returns the exit status. */
 int sweep(const bench_options *options);
 
+/* Runs this command again as each rank, leaving out the words that are NULL. */
+int start_ranks(int ranks, int argc, char **argv);
+
+/* plait bench matmul, which is argv[1]. */
+int matmul_command(int argc, char **argv);
+
 /* A usage error unless the root is one of `ranks`. */
 void require_valid_root(const bench_options *options, int ranks);
 

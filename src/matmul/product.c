@@ -12,7 +12,7 @@ enum {
 };
 
 /* Multiplications that repay waking a thread. */
-#define WORK_PER_THREAD 0x1p22
+#define WORK_PER_THREAD ((size_t)1 << 22)
 
 typedef struct worker {
     size_t first_row;
@@ -23,10 +23,10 @@ typedef struct worker {
 static void cut_into_blocks(product *p, size_t threads)
 {
     const size_t n = p->parts->n;
-    const double work = ((double)p->rows + 16) * (double)(n * p->part_count) * (double)p->parts->k;
-    p->threads =
-        work < WORK_PER_THREAD * (double)threads ? (size_t)(work / WORK_PER_THREAD) : threads;
-    p->threads = max_size(p->threads, 1);
+    size_t work;
+    if (__builtin_mul_overflow((p->rows + 16) * p->part_count, n * p->parts->k, &work))
+        work = SIZE_MAX;
+    p->threads = max_size(min_size(threads, work / WORK_PER_THREAD), 1);
 
     const size_t blocks =
         round_up(divide_up(n, GEMM_COLUMNS), divide_up(p->threads, p->part_count));

@@ -156,7 +156,9 @@ static void a_rank_is_late(player *me)
               label_of(me, 1));
         OK(plait_trace_set_writer(plait_trace_write_file, "dump"));
         OK(plait_trace_dump());
-        CHECK_EQUAL(count_lines("dump0.json", "(40 x 50, bf16)\", \"state\": \"failed\""), 1);
+        CHECK_EQUAL(count_lines(text("dump0.%d.json", pid_of(me, 0)),
+                                "(40 x 50, bf16)\", \"state\": \"failed\""),
+                    1);
     }
     meet(me);
     trial_free(&t);
