@@ -97,6 +97,9 @@ PLAIT_API plait_status plait_comm_async_error(plait_comm *comm);
  * a NULL handle. Other ranks may know of more or fewer: only plait_comm_shrink makes them agree. */
 PLAIT_API int plait_comm_failed_ranks(const plait_comm *comm, int *ranks, int capacity);
 
+/* Changes this rank's deadline for operations that have not begun to wait. Any thread may call. */
+PLAIT_API plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout_ms);
+
 /* These return -1, or NULL, for a NULL handle. */
 PLAIT_API int plait_comm_rank(const plait_comm *comm);
 PLAIT_API int plait_comm_size(const plait_comm *comm);

@@ -179,6 +179,13 @@ static void revoke_comm(call *c)
     CHECK(c, plait_comm_revoke(comm));
 }
 
+static void set_timeout(call *c)
+{
+    plait_comm *comm = take_comm(c);
+    const uint64_t timeout_ms = take_uint64(c);
+    CHECK(c, plait_comm_set_timeout(comm, timeout_ms));
+}
+
 static void async_error(call *c)
 {
     plait_comm *comm = take_comm(c);
@@ -254,6 +261,7 @@ const binding comm_bindings[] = {
     {"finalize", finalize},
     {"abort", abort_comm},
     {"revoke", revoke_comm},
+    {"set_timeout", set_timeout},
     {"async_error", async_error},
     {"failed_ranks", failed_ranks},
     {"describe_comm", describe_comm},

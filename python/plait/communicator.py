@@ -279,6 +279,10 @@ class Communicator(Closeable):
         host, original_rank, path = _core.describe_member(self.handle, rank)
         return Member(host, original_rank, Path(path))
 
+    def set_timeout(self, timeout: float) -> None:
+        """Changes this rank's deadline, in seconds, for operations that have not begun to wait."""
+        _core.set_timeout(self.handle, milliseconds(timeout))
+
     def revoke(self) -> None:
         """Fails running and later operations on every rank. It can still be shrunk."""
         _core.revoke(self.handle)

@@ -44,6 +44,12 @@ plait_status comm_prepare_process(void)
     return status;
 }
 
+static plait_status fail_timeout_range(uint64_t timeout_ms)
+{
+    return fail(PLAIT_ERR_ARG, "timeout_ms is %" PRIu64 "; give from 1 to %" PRIu64 ", a year",
+                timeout_ms, TIMEOUT_MS_MAX);
+}
+
 plait_status comm_check_options(const plait_comm_options *options)
 {
     enum { FIRST_RELEASE_BYTES = 32, MAX_BYTES = 4096 };
@@ -59,8 +65,7 @@ plait_status comm_check_options(const plait_comm_options *options)
     if (options->name != NULL && strnlen(options->name, PLAIT_MAX_NAME + 1) > PLAIT_MAX_NAME)
         return fail(PLAIT_ERR_ARG, "the name is longer than %d bytes; shorten it", PLAIT_MAX_NAME);
     if (options->timeout_ms > TIMEOUT_MS_MAX)
-        return fail(PLAIT_ERR_ARG, "timeout_ms is %" PRIu64 "; the most is %" PRIu64 ", a year",
-                    options->timeout_ms, TIMEOUT_MS_MAX);
+        return fail_timeout_range(options->timeout_ms);
     if ((unsigned)options->order > PLAIT_ORDER_ANY)
         return fail(PLAIT_ERR_ARG, "%d is not an order; use a PLAIT_ORDER_* value", options->order);
     return PLAIT_OK;
@@ -311,6 +316,16 @@ int plait_comm_rank(const plait_comm *comm)
 int plait_comm_size(const plait_comm *comm)
 {
     return comm != NULL ? comm->size : -1;
+}
+
+plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout_ms)
+{
+    plait_status status = comm_check_handle(comm);
+    if (status == PLAIT_OK && (timeout_ms == 0 || timeout_ms > TIMEOUT_MS_MAX))
+        status = fail_timeout_range(timeout_ms);
+    if (status == PLAIT_OK)
+        comm->timeout = (instant)timeout_ms * MILLISECOND;
+    return api_result(__func__, status);
 }
 
 const char *plait_comm_name(const plait_comm *comm)

@@ -55,7 +55,7 @@ struct plait_comm {
     board board; /* if all members, and more than one, are on one host */
 
     char name[PLAIT_MAX_NAME + 1];
-    instant timeout;
+    _Atomic instant timeout; /* any thread may set it */
     plait_order order;
     int algorithm; /* PLAIT_ALGORITHM's choice */
 

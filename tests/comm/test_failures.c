@@ -211,6 +211,17 @@ static void a_message_that_never_comes_times_out(player *me)
     meet(me);
 }
 
+static void the_deadline_can_be_changed(player *me)
+{
+    FAILS(plait_comm_set_timeout(me->comm, 0), PLAIT_ERR_ARG, "timeout_ms is 0");
+    FAILS(plait_comm_set_timeout(me->comm, UINT64_MAX), PLAIT_ERR_ARG, "a year");
+    if (me->rank == 0) {
+        OK(plait_comm_set_timeout(me->comm, 17));
+        FAILS(plait_barrier(me->comm, NULL), PLAIT_ERR_TIMEOUT, "17 ms");
+    }
+    meet(me);
+}
+
 static void a_pause_within_the_deadline_is_harmless(player *me)
 {
     trial *t = trial_prepare(me->comm, plain_call(ALL_REDUCE, MIB));
@@ -245,6 +256,7 @@ int main(int argc, char **argv)
         ON_BOTH_LINKS(a_stopped_rank_is_named, 6, .variant = 0, .unjoined = true),
         JOB(a_stopped_rank_is_named, 6, MIXED, .variant = 1, .unjoined = true),
         ON_BOTH_LINKS(a_message_that_never_comes_times_out, 2, .unjoined = true),
+        ON_BOTH_LINKS(the_deadline_can_be_changed, 2),
         ON_BOTH_LINKS(a_pause_within_the_deadline_is_harmless, 3),
     };
     return RUN_JOBS(tests, argv);
