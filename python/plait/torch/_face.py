@@ -1,0 +1,153 @@
+"""What PyTorch 2.14 and later see of a group."""
+
+import inspect
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch._C import _distributed_c10d as c10d
+from torch._C import _len_torch_dispatch_stack
+from torch.autograd import profiler
+
+from plait.torch._cuda import communicator_for
+from plait.torch._group import Group
+from plait.torch._operations import Operations
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+class Backend(Operations, c10d.Backend):
+    """Reached through PyTorch's dispatcher, like any other back end."""
+
+    # On 2.14 it crashes to ask for one of these that is not defined here.
+    supports_splitting = supports_shrinking = True
+    supports_coalescing = supports_reconfigure = supports_window = False
+    supports_time_estimate = _supports_time_estimate = supports_abort_hooks = False
+
+    def __init__(self, group: Group) -> None:
+        c10d.Backend.__init__(self, group.rank, group.size)
+        self.group, group.face = group, self
+
+    @property
+    def options(self) -> c10d.Backend.Options:
+        return c10d.Backend.Options("plait", timedelta(seconds=self.group.timeout_s))
+
+    def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:
+        timeout = opts if isinstance(opts, timedelta) else opts.timeout
+        self._monitored_barrier(timeout, wait_all_ranks)
+
+    def shrink(self, lost: list[int], flags: int = 0, options: object = None) -> "Backend":
+        return Backend(self._without(lost, flags))
+
+    def split(self, store: dist.Store, ranks: Sequence[int], opts: Any) -> "Backend | None":
+        if self.group.rank not in ranks:
+            return None
+        return Backend(self.group.subgroup(ranks, opts.group_name, opts._timeout))
+
+    def perform_nocolor_split(self, device: torch.device) -> None:
+        """Ranks outside a new group have nothing to do."""
+
+    def eager_connect_single_device(self, device: torch.device | None) -> None:
+        if device is not None and device.type == "cuda":
+            communicator_for(self.group, device)
+
+
+class ProcessGroup(dist.ProcessGroup):
+    """Takes the commonest calls straight to the back end: the way through the dispatcher is longer
+    than a small all-reduce. Calls that anything could be watching for still go that way."""
+
+    def __init__(self, group: Group, store: dist.Store) -> None:
+        super().__init__(store, group.rank, group.size)
+        self._backend, self._has_observers = Backend(group), False
+        self._set_default_backend(self.BackendType.CUSTOM)
+        for device in ("cpu", "cuda"):
+            self._register_backend(torch.device(device), self.BackendType.CUSTOM, self._backend)
+
+    def getBackendName(self) -> str:
+        return "plait"
+
+    def register_pre_hook(self, *args: Any, **kwargs: Any) -> None:
+        self._has_observers = True
+        super().register_pre_hook(*args, **kwargs)
+
+    def register_post_hook(self, *args: Any, **kwargs: Any) -> None:
+        self._has_observers = True
+        super().register_post_hook(*args, **kwargs)
+
+    def _is_direct(self, tensor: Any) -> bool:
+        return (
+            type(tensor) in _PLAIN_TYPES
+            and tensor.is_cpu
+            and not self._has_observers
+            and not profiler._is_profiler_enabled
+            and not _len_torch_dispatch_stack()
+        )
+
+    # PyTorch has several forms of each call. Its own functions use those that are picked out here.
+
+    def allreduce(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if (
+            len(args) == 2
+            and type(args[1]) is c10d.AllreduceOptions
+            and self._is_direct(args[0][0])
+        ):
+            return self._backend.allreduce(*args)
+        return super().allreduce(*args, **kwargs)
+
+    def broadcast(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if (
+            len(args) == 2
+            and type(args[1]) is c10d.BroadcastOptions
+            and self._is_direct(args[0][0])
+        ):
+            return self._backend.broadcast(*args)
+        return super().broadcast(*args, **kwargs)
+
+    def all_gather_single(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if len(args) == 3 and all(map(self._is_direct, args[:2])):
+            return self._backend.all_gather_single(*args)
+        return super().all_gather_single(*args, **kwargs)
+
+    def reduce_scatter_single(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if len(args) == 3 and all(map(self._is_direct, args[:2])):
+            return self._backend.reduce_scatter_single(*args)
+        return super().reduce_scatter_single(*args, **kwargs)
+
+    def gather_single(self, *args: Any, **kwargs: Any) -> dist.Work:
+        """On 2.14 the dispatcher cannot reach this one."""
+        if len(args) == 3 and all(type(tensor) in _PLAIN_TYPES for tensor in args[:2]):
+            return self._backend.gather_single(*args)
+        return super().gather_single(*args, **kwargs)
+
+    def send(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if len(args) == 3 and self._is_direct(args[0][0]):
+            return self._backend.send(*args)
+        return super().send(*args, **kwargs)
+
+    def recv(self, *args: Any, **kwargs: Any) -> dist.Work:
+        if len(args) == 3 and self._is_direct(args[0][0]):
+            return self._backend.recv(*args)
+        return super().recv(*args, **kwargs)
+
+
+def create(group: Group, store: dist.Store) -> Backend | ProcessGroup:
+    return process_group(group, store) if _may_replace_group() else Backend(group)
+
+
+def process_group(group: Group, store: dist.Store) -> ProcessGroup:
+    return ProcessGroup(group, store)
+
+
+def _may_replace_group() -> bool:
+    """Whether the group being made has no other back end and no checks that would be lost. PyTorch
+    does not pass on the first, so it is read from the caller; in doubt the answer is no."""
+    if dist.get_debug_level() == dist.DebugLevel.DETAIL or os.getenv("TORCH_DIST_NAN_CHECK") == "1":
+        return False
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_new_process_group_helper":
+        frame = frame.f_back
+    return frame is not None and frame.f_locals.get("backend") == "plait"

@@ -1,0 +1,46 @@
+"""Forms a communicator through PyTorch's store, which carries the unique id and so its secret."""
+
+import os
+import time
+from contextlib import suppress
+
+import torch.distributed as dist
+
+import plait
+
+KEY = "plait/unique-id/1"
+POLL_S = 0.02
+
+
+def meet(store: dist.Store, rank: int, size: int, name: str, timeout: float) -> plait.Communicator:
+    """The caller makes a collective call before it meets again, so that the key is gone by then."""
+    if interfaces := os.environ.get("GLOO_SOCKET_IFNAME"):
+        os.environ.setdefault("PLAIT_IFNAME", f"={interfaces}")
+
+    if rank == 0:
+        unique_id = plait.unique_id()
+        store.set(KEY, unique_id)  # type: ignore[arg-type]
+        try:
+            return plait.init_rank(unique_id, rank, size, name=name, timeout=timeout)
+        finally:
+            with suppress(RuntimeError):  # not every store can
+                store.delete_key(KEY)
+
+    while True:
+        unique_id = store.get(KEY)
+        try:
+            return plait.init_rank(unique_id, rank, size, name=name, timeout=timeout)
+        except plait.PeerError:
+            if not _is_replaced(store, unique_id, timeout):
+                raise
+
+
+def _is_replaced(store: dist.Store, unique_id: bytes, timeout: float) -> bool:
+    """A store can outlive a job, and hold the id of a rank 0 that was killed while it waited."""
+    deadline = time.monotonic() + timeout
+    with suppress(RuntimeError):  # the store may have died with rank 0
+        while store.check([KEY]) and time.monotonic() < deadline:
+            if store.get(KEY) != unique_id:
+                return True
+            time.sleep(POLL_S)
+    return False

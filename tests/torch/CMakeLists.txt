@@ -1,0 +1,3 @@
+# One test, since each would spend seconds importing PyTorch.
+add_python_test(torch test_operations.py test_background.py test_groups.py test_failures.py
+                test_parallelism.py)
