@@ -196,7 +196,7 @@ static double median(double *times, int count)
 
 plait_status measure_matmul(plait_comm *comm, const matmul_case *c, matmul_result *out)
 {
-    run r = {c, comm, plait_comm_rank(comm), plait_comm_size(comm)};
+    run r = {c, comm, .rank = plait_comm_rank(comm), .ranks = plait_comm_size(comm)};
     prepare(&r);
     const double warm_up_s = time_call(&r, FUSED);
     out->wrong = count_wrong(&r);
