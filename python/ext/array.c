@@ -166,8 +166,8 @@ static void read_tensor(call *c, const dl_tensor *tensor, array *out)
     if (!accept_layout(c, out, info, tensor->ndim))
         return;
     out->data = tensor->data != NULL ? (char *)tensor->data + tensor->byte_offset : NULL;
-    out->device_type = tensor->device_type;
-    out->device_index = tensor->device_index;
+    out->is_foreign = true;
+    array_place(c, out, tensor->device_type, tensor->device_index);
     for (int d = 0; d < tensor->ndim; d++) {
         out->shape[d] = tensor->shape[d];
         out->strides[d] = tensor->strides != NULL ? tensor->strides[d] : 0;
@@ -197,8 +197,8 @@ static PyObject *ask_for_capsule(call *c, PyObject *object, const char *name)
         return NULL;
     }
     PyObject *none = PyTuple_New(0);
-    PyObject *wishes =
-        Py_BuildValue("{s(ii)sO}", "max_version", DL_MAJOR, DL_MINOR, "copy", Py_False);
+    PyObject *wishes = Py_BuildValue("{s(ii)sOsO}", "max_version", DL_MAJOR, DL_MINOR, "copy",
+                                     Py_False, "stream", Py_None);
     PyObject *capsule = none != NULL && wishes != NULL ? PyObject_Call(method, none, wishes) : NULL;
     if (capsule == NULL && PyErr_ExceptionMatches(PyExc_TypeError)) { /* from before version 1 */
         PyErr_Clear();
@@ -303,11 +303,6 @@ static void open_dlpack(call *c, PyObject *object, array *out)
 
 /* ---- For bindings ---- */
 
-bool array_is_on_host(const array *a)
-{
-    return a->device_type == DL_CPU || a->device_type == DL_CUDA_HOST;
-}
-
 void require_writable(call *c, const array *a)
 {
     require(c, a->is_writable, "`%s` is read-only; pass an array that may be written", a->name);
@@ -323,7 +318,6 @@ void open_array(call *c, PyObject *object, const char *name, int access, array *
 {
     memset(out, 0, offsetof(array, shape));
     out->name = name;
-    out->device_type = DL_CPU;
     out->width = 1;
     if (c->failed)
         return;
@@ -346,9 +340,37 @@ void open_array(call *c, PyObject *object, const char *name, int access, array *
         require_writable(c, out);
 }
 
+static void note_device(call *c, const array *a)
+{
+    if (a->device == NULL)
+        return;
+    c->device = c->device != NULL ? c->device : a->device;
+    c->has_foreign_array |= a->is_foreign;
+    if (c->producer == NULL && a->device == c->device)
+        c->producer = a->producer;
+}
+
 void take_array(call *c, const char *name, int access, array *out)
 {
     open_array(c, take_object(c), name, access, out);
-    if (!c->failed && !array_is_on_host(out) && c->device_array == NULL)
-        c->device_array = out;
+    note_device(c, out);
+}
+
+const array **take_views(call *c, size_t *count)
+{
+    PyObject *views = take_object(c);
+    const Py_ssize_t size = views != NULL ? PyTuple_Size(views) : -1;
+    c->failed |= size < 0;
+    *count = c->failed ? 0 : (size_t)size;
+    const array **arrays = call_allocate(c, *count, sizeof(*arrays));
+    for (size_t i = 0; i < *count && !c->failed; i++) {
+        arrays[i] = array_inside(PyTuple_GetItem(views, (Py_ssize_t)i));
+        if (arrays[i] == NULL)
+            refuse(c, PyExc_TypeError, "item %zu is not a plait.Array", i);
+        else
+            note_device(c, arrays[i]);
+    }
+    if (!c->failed)
+        call_hold(c, release_object, Py_NewRef(views));
+    return arrays;
 }

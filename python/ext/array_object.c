@@ -31,8 +31,7 @@ static void deallocate(PyObject *self)
 
 /* ---- Making one ---- */
 
-/* The call's latest hold keeps the memory alive, and goes to the new object. */
-static void give_array(call *c, const array *contents)
+void give_array(call *c, const array *contents)
 {
     array_object *made = NULL;
     GIVE(c, (PyObject *)(made = PyObject_New(array_object, array_type)));
@@ -42,8 +41,7 @@ static void give_array(call *c, const array *contents)
     made->contents = *contents;
 }
 
-/* Takes a shape, which is an integer or a sequence of them, and a type. */
-static void take_layout(call *c, array *a)
+void take_layout(call *c, array *a)
 {
     size_t ndim = 1;
     if (c->arguments_left > 0 && PyLong_Check(*c->arguments)) {
@@ -69,25 +67,21 @@ static void release_shared_memory(hold *h)
 
 static void empty(call *c)
 {
-    array a = {.name = "shape", .is_writable = true, .device_type = DL_CPU};
+    array a = {.name = "shape", .is_writable = true};
     take_layout(c, &a);
-    /* A byte even for an empty array: some libraries take a NULL address for no array. */
-    RUN(c, plait_mem_alloc(a.count > 0 ? array_bytes(&a) : 1, &a.data));
+    RUN(c, plait_mem_alloc(bytes_to_allocate(&a), &a.data));
     call_hold(c, release_shared_memory, a.data);
     give_array(c, &a);
 }
 
-/* (address, shape, dtype, owner), and for device memory DLPack's (type, index) */
+/* (address, shape, dtype, owner) */
 static void wrap(call *c)
 {
-    array a = {.name = "shape", .is_writable = true, .device_type = DL_CPU};
+    array a = {.name = "shape", .is_writable = true};
     a.data = (void *)(uintptr_t)take_uint64(c);
     take_layout(c, &a);
     PyObject *owner = take_object(c);
-    if (c->arguments_left > 0) {
-        a.device_type = take_int(c);
-        a.device_index = take_int(c);
-    }
+    CHECK(c, plait_device_of(a.data, &a.device));
     if (!c->failed)
         call_hold(c, release_object, Py_NewRef(owner));
     give_array(c, &a);
@@ -189,9 +183,16 @@ static PyObject *make_capsule(PyObject *self, bool is_versioned)
 {
     array *a = contents_of(self);
     const element_info *info = element_find(a->element);
-    const dl_tensor tensor = {
-        a->data, a->device_type, a->device_index, a->ndim, info->code, info->bits,
-        1,       a->shape,       a->strides,      0};
+    const dl_tensor tensor = {a->data,
+                              dlpack_type_of(a->device),
+                              plait_device_index(a->device),
+                              a->ndim,
+                              info->code,
+                              info->bits,
+                              1,
+                              a->shape,
+                              a->strides,
+                              0};
     void *loan = malloc(is_versioned ? sizeof(dl_loan) : sizeof(dl_old_loan));
     if (loan == NULL)
         return PyErr_NoMemory();
@@ -212,7 +213,8 @@ static PyObject *make_capsule(PyObject *self, bool is_versioned)
 static PyObject *dlpack_device(PyObject *self, PyObject *unused)
 {
     (void)unused;
-    return Py_BuildValue("ii", contents_of(self)->device_type, contents_of(self)->device_index);
+    return Py_BuildValue("ii", dlpack_type_of(contents_of(self)->device),
+                         plait_device_index(contents_of(self)->device));
 }
 
 static PyObject *dlpack(PyObject *self, PyObject *arguments, PyObject *keywords)
@@ -220,13 +222,15 @@ static PyObject *dlpack(PyObject *self, PyObject *arguments, PyObject *keywords)
     static char *names[] = {"stream", "max_version", "dl_device", "copy", NULL};
     const array *a = contents_of(self);
     PyObject *stream = Py_None, *version = Py_None, *device = Py_None, *copy = Py_None;
-    int major = 0, minor = 0, type = a->device_type, index = a->device_index;
+    int major = 0, minor = 0, type = dlpack_type_of(a->device),
+        index = plait_device_index(a->device);
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$OOOO", names, &stream, &version,
                                      &device, &copy) ||
         (version != Py_None && !PyArg_Parse(version, "(ii)", &major, &minor)) ||
         (device != Py_None && !PyArg_Parse(device, "(ii)", &type, &index)))
         return NULL;
-    if (copy == Py_True || type != a->device_type || index != a->device_index)
+    if (copy == Py_True || type != dlpack_type_of(a->device) ||
+        index != plait_device_index(a->device))
         return PyErr_Format(PyExc_BufferError,
                             "a plait.Array is only lent in place; copy the result");
     if (major < DL_MAJOR && !a->is_writable)

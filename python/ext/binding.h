@@ -70,7 +70,13 @@ typedef struct call {
     bool may_defer; /* it is an operation, which a group or a stream runs later */
     bool has_turn, was_interrupted;
     PyThreadState *thread; /* while the GIL is released */
-    const struct array *device_array;
+
+    /* Of the arrays on an accelerator. */
+    plait_device *device;
+    const struct dl_exchange *producer;
+    bool has_foreign_array;
+
+    struct loan *loan; /* where the holds go, if the operation runs later */
 
     size_t hold_count;
     hold holds[MOST_HOLDS];
@@ -82,8 +88,8 @@ typedef struct binding {
 } binding;
 
 /* Each ends with a NULL name. */
-extern const binding array_bindings[], collective_bindings[], comm_bindings[], group_bindings[],
-    handle_bindings[], info_bindings[], stream_bindings[];
+extern const binding array_bindings[], collective_bindings[], comm_bindings[], device_bindings[],
+    group_bindings[], handle_bindings[], info_bindings[], stream_bindings[];
 
 /* What Python calls: `capsule` holds the binding. */
 PyObject *call_binding(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count);
@@ -127,6 +133,8 @@ void call_give(call *c, PyObject *result);
 /* Gives None for NULL, and destroys `pointer` if the call has failed. */
 handle *give_handle(call *c, const handle_kind *kind, void *pointer, handle *parent);
 
+void give_device(call *c, plait_device *device);
+
 /* ---- Arguments ---- */
 
 PyObject *take_object(call *c);
@@ -145,6 +153,7 @@ const void *take_integers(call *c, const char *name, size_t width, size_t *count
 handle *take_handle(call *c, const handle_kind *kind);
 void *take_pointer(call *c, const handle_kind *kind);
 plait_comm *take_comm(call *c);
+plait_device *take_device(call *c); /* NULL for None */
 
 /* The last argument of an operation. For None it is the current stream of the device that the
  * arrays are on, if they are. Arrays are then held until the operation has run. */
@@ -167,8 +176,9 @@ typedef struct array {
     size_t width;     /* how many of those make an element */
     bool is_writable, is_contiguous;
 
-    int device_type, device_index; /* DLPack's */
+    plait_device *device; /* NULL for host memory */
     const struct dl_exchange *producer;
+    bool is_foreign; /* another library lent it */
 
     int ndim;
     int64_t shape[MOST_DIMENSIONS], strides[MOST_DIMENSIONS]; /* in elements */
@@ -180,7 +190,14 @@ void take_array(call *c, const char *name, int access, array *out);
 void open_array(call *c, PyObject *object, const char *name, int access, array *out);
 void require_writable(call *c, const array *a);
 void require_same_type(call *c, const array *a, const array *b);
-bool array_is_on_host(const array *a);
+
+/* Takes a tuple of any number of plait.Array. */
+const array **take_views(call *c, size_t *count);
+
+static inline bool array_is_on_host(const array *a)
+{
+    return a->device == NULL;
+}
 
 static inline size_t array_bytes(const array *a)
 {
@@ -191,9 +208,15 @@ static inline size_t array_bytes(const array *a)
 
 bool in_group(void);
 
+/* Only a communicator's operations do. */
+static inline bool joins_group(const call *c)
+{
+    return c->may_defer && c->comm != NULL && in_group();
+}
+
 /* Makes room for, and then takes over, the holds of an operation that has yet to run. */
 void loan_reserve(call *c);
-void loan_take(call *c);
+void loan_settle(call *c, bool has_started);
 
 /* Lets go of the arrays of all operations that have run. */
 void loans_collect(void);

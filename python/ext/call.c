@@ -173,14 +173,22 @@ static void take_turn(call *c)
         c->comm->is_in_call = c->has_turn = true;
 }
 
+static void end_turn(call *c)
+{
+    if (c->has_turn)
+        c->comm->is_in_call = c->has_turn = false;
+}
+
 bool call_enter(call *c)
 {
-    const bool joins_group = c->may_defer && in_group();
-    if (joins_group || (c->may_defer && c->stream != NULL))
-        loan_reserve(c);
     if (!c->failed && c->comm != NULL)
         take_turn(c);
-    if (c->failed || joins_group)
+    const bool joins = joins_group(c);
+    if (joins || (c->may_defer && c->stream != NULL))
+        loan_reserve(c);
+    if (c->failed)
+        end_turn(c);
+    if (c->failed || joins)
         return !c->failed;
 
     if (!this_thread.is_listening)
@@ -198,12 +206,11 @@ void call_leave(call *c, plait_status status)
         PyEval_RestoreThread(c->thread);
         c->thread = NULL;
     }
-    if (c->has_turn)
-        c->comm->is_in_call = c->has_turn = false;
+    end_turn(c);
     c->failed |= c->was_interrupted;
     call_check(c, status);
-    if (status == PLAIT_OK && c->may_defer && (c->stream != NULL || in_group()))
-        loan_take(c);
+    if (c->loan != NULL)
+        loan_settle(c, status == PLAIT_OK);
 }
 
 static double seconds_now(void)

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum { DL_MAJOR = 1, DL_MINOR = 1 };
-enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_EXTENSION = 12, DL_CUDA_MANAGED = 13 };
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL, DL_E4M3 = 10, DL_E5M2 = 12 };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 

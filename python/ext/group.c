@@ -2,7 +2,6 @@
 #include "binding.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <time.h>
 
 /* What some operations have borrowed. All of this file is guarded by the GIL. */
@@ -13,7 +12,7 @@ typedef struct loan {
 
     /* Once they have started, one of these says when they are done. */
     plait_request *request;
-    atomic_bool has_passed; /* set by a stream */
+    plait_event *event;
 
     PyObject *failed_ranks;
     struct loan *next;
@@ -48,6 +47,7 @@ static void loan_free(loan *l)
         return;
     repay(l);
     plait_request_free(l->request);
+    plait_event_destroy(l->event);
     Py_XDECREF(l->failed_ranks);
     PyMem_Free(l->holds);
     PyMem_Free(l);
@@ -57,7 +57,7 @@ static bool is_over(loan *l)
 {
     bool done = false;
     if (l->request == NULL)
-        return l->has_passed;
+        return l->event == NULL || plait_event_test(l->event, 0, &done) != PLAIT_OK || done;
     return l->count == 0 || plait_request_test(l->request, 0, &done) != PLAIT_OK || done;
 }
 
@@ -117,67 +117,74 @@ static handle *first_of(const loan *l, const handle_kind *kind)
     return NULL;
 }
 
-/* The library keeps what started operations need, so closing a handle need not wait for them. */
+/* The library keeps what started operations need, so closing these need not wait for them. */
 static void free_handles(loan *l)
 {
     for (size_t i = 0; i < l->count; i++) {
         hold *h = &l->holds[i];
-        if (h->release != release_handle)
+        if (h->release != release_handle ||
+            !(handle_in(h, &comm_kind) || handle_in(h, &stream_kind)))
             continue;
         h->release = release_object;
         handle_release((handle *)Py_NewRef(h->pointer));
     }
 }
 
-static void mark_passed(void *l)
-{
-    ((loan *)l)->has_passed = true;
-}
-
+/* With no event to be had, the only safe course is to wait for the stream. */
 static void leave_to_stream(loan *l, const handle *stream)
 {
     PyThreadState *thread = PyEval_SaveThread();
-    if (plait_stream_call(stream->pointer, mark_passed, l) != PLAIT_OK)
-        for (bool done = false;
-             plait_stream_test(stream->pointer, 1000, &done) == PLAIT_OK && !l->has_passed;)
-            l->has_passed = done;
+    const bool is_marked =
+        plait_event_create(plait_stream_device(stream->pointer), &l->event) == PLAIT_OK &&
+        plait_event_record(l->event, stream->pointer) == PLAIT_OK;
+    for (bool done = is_marked; !done;)
+        if (plait_stream_test(stream->pointer, UINT32_MAX, &done) != PLAIT_OK)
+            break;
     PyEval_RestoreThread(thread);
     free_handles(l);
     leave_unattended(l);
+}
+
+static bool make_room(loan *l, size_t more)
+{
+    if (l->count + more <= l->capacity)
+        return true;
+    const size_t capacity = 2 * l->capacity + more;
+    hold *grown = PyMem_Realloc(l->holds, capacity * sizeof(hold));
+    if (grown == NULL)
+        return false;
+    l->holds = grown;
+    l->capacity = capacity;
+    return true;
 }
 
 void loan_reserve(call *c)
 {
     if (c->failed)
         return;
-    loan *l = group.open != NULL ? group.open : (group.open = PyMem_Calloc(1, sizeof(*l)));
-    if (l != NULL && l->count + c->hold_count > l->capacity) {
-        const size_t capacity = 2 * l->capacity + c->hold_count;
-        hold *grown = PyMem_Realloc(l->holds, capacity * sizeof(hold));
-        if (grown != NULL) {
-            l->holds = grown;
-            l->capacity = capacity;
-        }
-    }
-    if (l == NULL || l->count + c->hold_count > l->capacity)
+    c->loan = joins_group(c) ? group.open : PyMem_Calloc(1, sizeof(loan));
+    if (c->loan == NULL || !make_room(c->loan, c->hold_count)) {
+        loan_settle(c, false);
         refuse(c, PyExc_MemoryError, "no memory to queue the operation");
+    }
 }
 
-static loan *close_loan(void)
+void loan_settle(call *c, bool has_started)
 {
-    loan *l = group.open;
-    group.open = NULL;
-    return l;
-}
-
-void loan_take(call *c)
-{
-    memcpy(group.open->holds + group.open->count, c->holds, c->hold_count * sizeof(hold));
-    group.open->count += c->hold_count;
-    group.open->has_streamless_call |= c->stream == NULL;
-    c->hold_count = 0;
-    if (!in_group())
-        leave_to_stream(close_loan(), c->stream);
+    loan *l = c->loan;
+    c->loan = NULL;
+    if (has_started) {
+        memcpy(l->holds + l->count, c->holds, c->hold_count * sizeof(hold));
+        l->count += c->hold_count;
+        l->has_streamless_call |= c->stream == NULL;
+        c->hold_count = 0;
+    }
+    if (l == group.open)
+        return;
+    if (has_started)
+        leave_to_stream(l, c->stream);
+    else
+        loan_free(l);
 }
 
 /* Raises the operations' failure, with the failed ranks of the first communicator that has any. */
@@ -213,7 +220,8 @@ static bool await_request(call *c, loan *l, double timeout)
 
 static void group_begin(call *c)
 {
-    loan_reserve(c);
+    if (group.open == NULL && (group.open = PyMem_Calloc(1, sizeof(loan))) == NULL)
+        refuse(c, PyExc_MemoryError, "no memory for a group");
     CHECK(c, plait_group_begin());
     group.depth += !c->failed;
 }
@@ -294,8 +302,10 @@ static void group_end(call *c)
     if (c->failed)
         return;
     if (group.depth == 1) {
+        loan *l = group.open;
+        group.open = NULL;
         group.depth = 0;
-        start_group(c, close_loan(), in_background);
+        start_group(c, l, in_background);
         return;
     }
     group.depth -= group.depth > 0;

@@ -20,6 +20,7 @@ from plait.communicator import (
     join,
     unique_id,
 )
+from plait.devices import Device, Pages, Property, copy, copy_batch, export_ipc, fill
 from plait.errors import (
     AbortedError,
     ArgumentError,
@@ -42,7 +43,7 @@ from plait.errors import (
 )
 from plait.groups import Request, background, group
 from plait.installation import info, prefix
-from plait.streams import Stream
+from plait.streams import Event, Notify, Stream
 from plait.types import DType, Op, Order, Path
 
 __version__ = _core.version()
@@ -71,19 +72,24 @@ __all__ = [
     "AuthError",
     "Communicator",
     "DType",
+    "Device",
     "DeviceError",
     "DroppedError",
     "Error",
+    "Event",
     "ExistsError",
     "Member",
     "MismatchError",
     "NotFoundError",
     "NotLinkedError",
+    "Notify",
     "Op",
     "Order",
     "OutOfMemoryError",
+    "Pages",
     "Path",
     "PeerError",
+    "Property",
     "Receipt",
     "Request",
     "RevokedError",
@@ -96,7 +102,11 @@ __all__ = [
     "UsageError",
     "background",
     "bfloat16",
+    "copy",
+    "copy_batch",
     "empty",
+    "export_ipc",
+    "fill",
     "float8_e4m3fn",
     "float8_e5m2",
     "float16",

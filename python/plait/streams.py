@@ -1,9 +1,12 @@
-"""Queues of work that runs in order."""
+"""Queues of work that runs in order, and what orders one after another."""
 
 from collections.abc import Callable
+from typing import Self
 
 from plait import _core
 from plait._handle import Closeable
+from plait.devices import Device
+from plait.types import ArrayLike
 
 
 class Stream(Closeable):
@@ -11,8 +14,34 @@ class Stream(Closeable):
 
     __slots__ = ()
 
-    def __init__(self) -> None:
-        self.handle = _core.stream_create()
+    def __init__(self, device: Device | None = None) -> None:
+        self.handle = _core.stream_create(device)
+
+    @classmethod
+    def from_handle(cls, handle: _core.Handle) -> Self:
+        stream = cls.__new__(cls)
+        stream.handle = handle
+        return stream
+
+    @classmethod
+    def wrap(cls, device: Device, native: int = 0) -> Self:
+        """The application's stream, such as PyTorch's `cuda_stream`; 0 is the default stream."""
+        return cls.from_handle(_core.stream_wrap(device, native))
+
+    @classmethod
+    def of(cls, array: ArrayLike) -> Self | None:
+        """The stream that calls with this array use when given none; None if they block."""
+        native = _core.stream_of(array)
+        return None if native is None else cls.wrap(Device.of(array), native)
+
+    @property
+    def device(self) -> Device:
+        return Device.from_handle(_core.stream_device(self))
+
+    @property
+    def native(self) -> int:
+        """The vendor's handle."""
+        return _core.stream_native(self)
 
     def synchronize(self, timeout: float | None = None) -> bool:
         """Returns whether all queued work has run, and raises its first failure."""
@@ -22,11 +51,46 @@ class Stream(Closeable):
         return self.synchronize(0)
 
     def call(self, function: Callable[[], object]) -> None:
-        """Queues `function`, which runs on another thread and must not call plait."""
+        """Queues `function`. It runs on another thread, and must not call plait or the device."""
         _core.stream_call(self.handle, function)
+
+    def wait(self, signal: "Event | Notify") -> None:
+        """Later work waits for the event's latest record, or until the notify is set."""
+        hold_back = _core.event_hold_back if isinstance(signal, Event) else _core.notify_hold_back
+        hold_back(signal.handle, self)
 
     def close(self) -> None:
         """Waits for the queued work first, and raises its first failure."""
         if not self.closed:
             self.synchronize()
         super().close()
+
+
+class Event(Closeable):
+    """Complete once the work ahead of its latest record has run."""
+
+    __slots__ = ()
+
+    def __init__(self, device: Device | None = None) -> None:
+        self.handle = _core.event_create(device)
+
+    def record(self, stream: Stream) -> None:
+        _core.event_record(self.handle, stream)
+
+    def synchronize(self, timeout: float | None = None) -> bool:
+        return _core.event_wait(self.handle, timeout)
+
+    def done(self) -> bool:
+        return self.synchronize(0)
+
+
+class Notify(Closeable):
+    """One bit between streams. Unlike an event, it can be waited for before it is recorded."""
+
+    __slots__ = ()
+
+    def __init__(self, device: Device | None = None) -> None:
+        self.handle = _core.notify_create(device)
+
+    def record(self, stream: Stream) -> None:
+        _core.notify_record(self.handle, stream)
