@@ -31,7 +31,7 @@ def test_subgroups(rank):
     assert total(1) == 3
 
 
-@since("2.14")
+@since("2.15")
 @ranks(3, backend=None)
 def test_groups_of_a_world_that_is_bound_to_a_device(rank):
     rank.join(device_id=torch.device("cpu", 0))

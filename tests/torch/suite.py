@@ -1,0 +1,81 @@
+"""Runs PyTorch's own distributed_test suite on Gloo and on plait, and compares.
+
+Usage: suite.py FOLDER [TEST...]. Gloo's results are kept in FOLDER, for each release of PyTorch.
+"""
+
+import importlib
+import json
+import os
+import sys
+import tempfile
+import unittest
+from collections import Counter
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from job import FORK
+
+# The suite picks its tests as it is imported, so plait gets exactly those that Gloo gets.
+os.environ.update(BACKEND="gloo", GLOO_SOCKET_IFNAME="lo", PLAIT_IFNAME="lo")
+os.environ.setdefault("WORLD_SIZE", "3")
+suite = importlib.import_module("torch.testing._internal.distributed.distributed_test")
+importlib.import_module("torch._dynamo")  # or every rank of many tests would
+
+
+class Tests(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
+    def setUp(self):
+        super().setUp()
+        self._start_processes(FORK.Process)
+
+    def run_test(self, *arguments):
+        assert dist.get_backend() == suite.BACKEND
+        super().run_test(*arguments)
+
+
+def outcome_of(name, log):
+    result = unittest.TestResult()
+    Tests(name).run(result)
+    for _, text in result.errors + result.failures:
+        print(text, file=log, flush=True)
+    return "skipped" if result.skipped else "passed" if result.wasSuccessful() else "failed"
+
+
+def run_all(backend, names, folder):
+    suite.BACKEND = os.environ["BACKEND"] = backend
+    terminal, outcomes = os.dup(2), {}
+    with (folder / f"{backend}.log").open("w") as log:
+        os.dup2(log.fileno(), 2)
+        for name in names:
+            print(f"==== {name}", file=log, flush=True)
+            outcomes[name] = outcome_of(name, log)
+            if outcomes[name] != "skipped":
+                print(f"{backend}: {name} {outcomes[name]}", flush=True)
+    os.dup2(terminal, 2)
+    return outcomes
+
+
+def main(folder, *wanted):
+    folder = Path(folder).resolve() / f"torch-{torch.__version__}-on-{os.environ['WORLD_SIZE']}"
+    folder.mkdir(parents=True, exist_ok=True)
+    names = wanted or unittest.defaultTestLoader.getTestCaseNames(Tests)
+    Tests.setUpClass()
+
+    kept = folder / "gloo.json"
+    gloo = json.loads(kept.read_text()) if kept.exists() else {}
+    gloo |= run_all("gloo", [name for name in names if name not in gloo], folder)
+    kept.write_text(json.dumps(gloo, indent=1))
+    plait = run_all("plait", names, folder)
+
+    print(f"\nPyTorch {torch.__version__}, {os.environ['WORLD_SIZE']} ranks; logs are in {folder}")
+    for backend, outcomes in (("Gloo", gloo), ("plait", plait)):
+        counts = Counter(outcomes[name] for name in names)
+        print(f"{backend}:", ", ".join(f"{counts[o]} {o}" for o in ("passed", "failed", "skipped")))
+    behind = [name for name in names if gloo[name] == "passed" and plait[name] != "passed"]
+    if behind or "passed" not in plait.values():
+        sys.exit(f"These pass with Gloo only: {' '.join(behind)}" if behind else "Nothing ran.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as tempfile.tempdir:
+        main(*sys.argv[1:])
