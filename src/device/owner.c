@@ -3,8 +3,9 @@
 #include "device/backend.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <link.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 atomic_bool accelerators_possible = true;
@@ -50,27 +51,44 @@ static void survey_machine(void)
         accelerators_possible = true;
 }
 
-/* The kernel reports a bad address where a load would fault. */
+/* The kernel reports a bad address where a load would fault. This call reads one word, and with no
+ * waiters to wake or move it does nothing else. */
 static bool cpu_can_read(const void *memory)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return true;
-    const bool readable = write(ends[1], memory, 1) == 1 || errno != EFAULT;
-    close(ends[0]);
-    close(ends[1]);
-    return readable;
+    const uintptr_t word = (uintptr_t)memory / 4 * 4;
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) >= 0 || errno != EFAULT;
 }
 
-/* For an old library, or one whose device has failed. Host memory must keep working then, and a
- * device's must lead to that device's error rather than to a fault. */
+/* This thread's, else one that is open, else the first. */
+static plait_device *likeliest_device(plait_device_kind kind)
+{
+    plait_device *device;
+    if (plait_device_selected(kind, &device) == PLAIT_OK)
+        return device;
+    for (int i = 0; plait_device_get(kind, i, &device) == PLAIT_OK; i++)
+        if (device->is_open)
+            return device;
+    plait_device_get(kind, 0, &device);
+    return device;
+}
+
+/* The library is old, wants a current device, or has seen one fail. Host memory must keep working
+ * then, and a device's must lead to that device's error rather than to a fault. */
 static plait_device *find_unaided(plait_device_kind kind, const void *memory)
 {
     plait_device *device = memory_owner(memory);
     if (device != NULL || cpu_can_read(memory))
         return device_is_accelerator(device) ? device : NULL;
-    if (plait_device_selected(kind, &device) != PLAIT_OK)
-        plait_device_get(kind, 0, &device);
+    device = likeliest_device(kind);
+    device_scope scope;
+    if (device == NULL || device_enter(device, &scope) != PLAIT_OK)
+        return device;
+    const int index = backends[kind]->locate(memory);
+    device_leave(&scope);
+    if (index == LOCATED_ON_HOST)
+        return NULL;
+    if (index >= 0)
+        plait_device_get(kind, index, &device);
     return device;
 }
 

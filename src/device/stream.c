@@ -151,8 +151,10 @@ static plait_status wait_until(plait_stream *stream, instant until, bool *done)
     const plait_status status = device_is_accelerator(stream->device)
                                     ? ON_DEVICE(stream->device, stream_wait, stream, until, done)
                                     : PLAIT_OK;
-    if (status == PLAIT_ERR_DEVICE)
+    if (status == PLAIT_ERR_DEVICE) {
+        stream_fail(stream, status);
         worker_abandon(stream);
+    }
     *done = status == PLAIT_OK && *done && worker_drain(stream, until);
     return status;
 }

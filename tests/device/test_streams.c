@@ -1,38 +1,11 @@
 /* Host streams: order, failures, and groups that span several. */
-#include "support/job.h"
+#include "conformance.h"
 #include "support/probe.h"
 #include "support/trial.h"
 
-#include <semaphore.h>
 #include <stdatomic.h>
 
-static plait_stream *new_stream(void)
-{
-    plait_stream *stream;
-    OK(plait_stream_create(NULL, &stream));
-    return stream;
-}
-
-static void pass_gate(void *gate)
-{
-    sem_wait(gate);
-}
-
-/* The stream goes no further until sem_post. */
-static void hold(plait_stream *stream, sem_t *gate)
-{
-    sem_init(gate, 0, 0);
-    OK(plait_stream_call(stream, pass_gate, gate));
-}
-
-static bool is_done(plait_stream *stream, uint32_t wait_ms)
-{
-    bool done;
-    OK(plait_stream_test(stream, wait_ms, &done));
-    return done;
-}
-
-static void add_one(void *number)
+static void increment(void *number)
 {
     ++*(uint64_t *)number;
 }
@@ -45,13 +18,13 @@ static void raise_flag(void *flag)
 /* Each step reads what the one before wrote, and none may start before the gate opens. */
 static void work_runs_in_order(player *me)
 {
-    plait_stream *stream = new_stream();
+    plait_stream *stream = new_stream(NULL);
     sem_t gate;
     uint64_t number = 0, expected = 7;
     CHECK(is_done(stream, 0));
     hold(stream, &gate);
     for (int i = 0; i < 200; i++) {
-        OK(plait_stream_call(stream, add_one, &number));
+        OK(plait_stream_call(stream, increment, &number));
         OK(plait_all_reduce(me->comm, &number, &number, 1, PLAIT_U64, PLAIT_SUM, stream));
         expected = (expected + 1) * me->size;
     }
@@ -67,7 +40,7 @@ static void work_runs_in_order(player *me)
 static void every_call_runs_on_a_stream(player *me)
 {
     enum { CALLS = 120 };
-    plait_stream *first = new_stream(), *second = new_stream();
+    plait_stream *first = new_stream(NULL), *second = new_stream(NULL);
     plait_stream *choices[] = {first, first, second, second, NULL};
     trial *trials[CALLS];
     uint64_t state = 1, own = me->rank;
@@ -92,7 +65,7 @@ static void one_thread_drives_ranks_through_streams(player *me)
     trial *trials[RANKS][KIND_COUNT];
     OK(plait_comm_init_all(RANKS, NULL, comms));
     for (int r = 0; r < RANKS; r++) {
-        streams[r] = new_stream();
+        streams[r] = new_stream(NULL);
         uint64_t state = 1;
         for (kind which = 0; which < KIND_COUNT; which++) {
             trials[r][which] = trial_prepare(comms[r], random_call(&state, which, 90000, RANKS));
@@ -110,7 +83,7 @@ static void one_thread_drives_ranks_through_streams(player *me)
 
 static void a_group_waits_for_all_its_streams_and_holds_them(player *me)
 {
-    plait_stream *held = new_stream(), *clear = new_stream();
+    plait_stream *held = new_stream(NULL), *clear = new_stream(NULL);
     plait_comm *other = duplicate(me);
     sem_t gate;
     atomic_bool passed = false;
@@ -135,7 +108,7 @@ static void a_group_waits_for_all_its_streams_and_holds_them(player *me)
 static void groups_over_streams_do_not_deadlock(player *me)
 {
     enum { ROUNDS = 100 };
-    plait_stream *streams[] = {new_stream(), new_stream(), new_stream()};
+    plait_stream *streams[] = {new_stream(NULL), new_stream(NULL), new_stream(NULL)};
     const int next = (me->rank + 1) % me->size, previous = (me->rank + me->size - 1) % me->size;
     int sent[ROUNDS], received[ROUNDS];
     plait_request *last = NULL;
@@ -164,7 +137,7 @@ static void set_to_three(void *scalar)
 
 static void a_scalar_can_come_from_earlier_work(player *me)
 {
-    plait_stream *stream = new_stream();
+    plait_stream *stream = new_stream(NULL);
     sem_t gate;
     float scalar = 0, value = 1;
     plait_op op;
@@ -182,7 +155,7 @@ static void a_scalar_can_come_from_earlier_work(player *me)
 
 static void synchronize_reports_the_first_failure_once(player *me)
 {
-    plait_stream *stream = new_stream();
+    plait_stream *stream = new_stream(NULL);
     plait_comm *mismatched = duplicate(me), *aborted = duplicate(me);
     trial *t = trial_prepare(me->comm, plain_call(ALL_REDUCE, 1000));
     sem_t gate;
@@ -212,8 +185,8 @@ static void streams_leave_no_threads(player *me)
     const int threads = count_threads();
     uint64_t calls = 0;
     for (int i = 0; i < 200; i++) {
-        plait_stream *stream = new_stream();
-        OK(plait_stream_call(stream, add_one, &calls));
+        plait_stream *stream = new_stream(NULL);
+        OK(plait_stream_call(stream, increment, &calls));
         OK(plait_stream_destroy(stream));
     }
     CHECK_EQUAL(calls, 200);
@@ -222,12 +195,12 @@ static void streams_leave_no_threads(player *me)
 
 static void bad_arguments_are_refused(player *me)
 {
-    plait_stream *stream = new_stream(), *other = stream;
+    plait_stream *stream = new_stream(NULL), *other = stream;
     bool done;
     FAILS(plait_stream_create((plait_device *)me, &other), PLAIT_ERR_ARG, "device");
     CHECK(other == NULL);
     FAILS(plait_stream_create(NULL, NULL), PLAIT_ERR_ARG, "out");
-    FAILS(plait_stream_call(NULL, add_one, NULL), PLAIT_ERR_ARG, "stream");
+    FAILS(plait_stream_call(NULL, increment, NULL), PLAIT_ERR_ARG, "stream");
     FAILS(plait_stream_call(stream, NULL, NULL), PLAIT_ERR_ARG, "function");
     FAILS(plait_stream_synchronize(NULL), PLAIT_ERR_ARG, "stream");
     FAILS(plait_stream_test(NULL, 0, &done), PLAIT_ERR_ARG, "stream");
