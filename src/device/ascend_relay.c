@@ -67,9 +67,10 @@ static void *serve(void *argument)
     relay *r = argument;
     pthread_mutex_lock(&r->lock);
     pthread_mutex_unlock(&r->lock);
-    acl.aclrtSetCurrentContext(r->context);
     while (!r->is_ending) {
-        const int code = acl.aclrtProcessReport(LOOK_UP_MS);
+        int code = acl.aclrtSetCurrentContext(r->context);
+        if (code == ACL_SUCCESS)
+            code = acl.aclrtProcessReport(LOOK_UP_MS);
         if (code != ACL_SUCCESS && code != ACL_ERROR_RT_REPORT_TIMEOUT)
             usleep(1000); /* whoever waits for the stream gets the error */
     }

@@ -56,7 +56,8 @@ static void survey_machine(void)
 static bool cpu_can_read(const void *memory)
 {
     const uintptr_t word = (uintptr_t)memory / 4 * 4;
-    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) >= 0 || errno != EFAULT;
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0) >= 0 ||
+           errno != EFAULT;
 }
 
 /* This thread's, else one that is open, else the first. */

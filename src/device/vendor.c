@@ -86,6 +86,7 @@ static plait_status load(const vendor_library *library)
         if (status == PLAIT_OK)
             return PLAIT_OK;
         failure_keep(&too_old, status);
+        dlclose(handle);
     }
     if (too_old.status != PLAIT_OK)
         return failure_raise(&too_old);

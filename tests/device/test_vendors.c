@@ -252,7 +252,8 @@ static void scattered_copies_are_merged_and_batched(player *me)
         if (refused)
             double_fail(batch, 1, me->variant == CUDA ? 801 : 207000);
         const long batches = double_calls(batch), singles = double_calls(single);
-        OK(plait_device_copy_batch(device, copies, BLOCKS, PLAIT_COPY_HOST_TO_DEVICE, NULL, stream));
+        OK(plait_device_copy_batch(device, copies, BLOCKS, PLAIT_COPY_HOST_TO_DEVICE, NULL,
+                                   stream));
         CHECK_EQUAL(double_calls(batch) - batches, 2);
         CHECK_EQUAL(double_calls(single) - singles, refused ? 300 - 256 : 0);
         if (stream != NULL)
@@ -262,8 +263,9 @@ static void scattered_copies_are_merged_and_batched(player *me)
 
     size_t failed;
     copies[401].capacity = copies[401].bytes = BYTES; /* only the vendor knows that it overruns */
-    FAILS(plait_device_copy_batch(device, copies, BLOCKS, PLAIT_COPY_HOST_TO_DEVICE, &failed, stream),
-          PLAIT_ERR_ARG, "copy 401");
+    FAILS(
+        plait_device_copy_batch(device, copies, BLOCKS, PLAIT_COPY_HOST_TO_DEVICE, &failed, stream),
+        PLAIT_ERR_ARG, "copy 401");
     CHECK_EQUAL(failed, 401);
     OK(plait_stream_destroy(stream));
 }
@@ -320,7 +322,8 @@ static void the_cpu_faults_on_a_doubles_memory(player *me)
         _exit(*memory);
     }
     int status;
-    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+          WTERMSIG(status) == SIGSEGV);
 }
 
 /* ---- Failures ---- */
@@ -347,7 +350,8 @@ static void a_fault_ends_every_wait_and_spares_the_rest(player *me)
     FAILS(plait_stream_synchronize(stream), PLAIT_ERR_DEVICE, code);
     FAILS(plait_device_verify(load(me), (int[]){0, 1, 2}, 3), PLAIT_ERR_DEVICE, ":1 is not usable");
     CHECK(owner_of(memory) == device && owner_of(host) == NULL);
-    FAILS(plait_device_copy(device, host, 4, memory, 4, PLAIT_COPY_AUTO, NULL), PLAIT_ERR_DEVICE, code);
+    FAILS(plait_device_copy(device, host, 4, memory, 4, PLAIT_COPY_AUTO, NULL), PLAIT_ERR_DEVICE,
+          code);
     FAILS(plait_stream_destroy(stream), PLAIT_ERR_DEVICE, code);
     CHECK_EQUAL(calls, 0);
 
