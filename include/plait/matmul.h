@@ -70,14 +70,13 @@ typedef struct plait_matmul_args {
     const float *y_scale;                 /* one for each tile of `y`, row by row */
     size_t y_scale_rows, y_scale_columns; /* of a tile; by default all */
     float *amax; /* gets the largest magnitude before `y_scale` and rounding, or NaN; 0 if empty */
-
-    /* For the all-gather alone. */
     void *gathered; /* gets the gathered operand, never transposed */
     bool gather_x2;
 
-    /* Neither changes a result. */
-    int slices;  /* in which a rank's data is taken or sent; ranks that reduce must agree */
-    int threads; /* by default PLAIT_MATMUL_THREADS, else this rank's share of the cores */
+    /* None of these changes a result. */
+    int slices;         /* in which a rank's data is taken or sent; ranks that reduce must agree */
+    int threads;        /* by default PLAIT_MATMUL_THREADS, else this rank's share of the cores */
+    const char *engine; /* that moves the data on Ascend: "ai_cpu" by default, "ccu" or "aiv" */
 } plait_matmul_args;
 
 /* clang-format off */

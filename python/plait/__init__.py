@@ -43,6 +43,13 @@ from plait.errors import (
 )
 from plait.groups import Request, background, group
 from plait.installation import info, prefix
+from plait.products import (
+    PackedWeights,
+    all_gather_matmul,
+    matmul,
+    matmul_all_reduce,
+    matmul_reduce_scatter,
+)
 from plait.streams import Event, Notify, Stream
 from plait.types import DType, Op, Order, Path
 
@@ -86,6 +93,7 @@ __all__ = [
     "Op",
     "Order",
     "OutOfMemoryError",
+    "PackedWeights",
     "Pages",
     "Path",
     "PeerError",
@@ -100,6 +108,7 @@ __all__ = [
     "TimeoutError",
     "UnsupportedError",
     "UsageError",
+    "all_gather_matmul",
     "background",
     "bfloat16",
     "copy",
@@ -123,6 +132,9 @@ __all__ = [
     "int32",
     "int64",
     "join",
+    "matmul",
+    "matmul_all_reduce",
+    "matmul_reduce_scatter",
     "prefix",
     "trace",
     "uint8",

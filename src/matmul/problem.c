@@ -228,13 +228,13 @@ static plait_status check_y_type(const problem *p)
 static plait_status check_extras(const problem *p)
 {
     const plait_matmul_args *a = &p->args;
-    const bool gathers = p->kind == CALL_ALL_GATHER_MATMUL;
-    const char *unwanted = gathers && a->residual != NULL             ? "residual"
-                           : !gathers && a->gathered != NULL          ? "gathered"
-                           : !gathers && a->gather_x2                 ? "gather_x2"
-                           : problem_reduces(p) && a->y_scale != NULL ? "y_scale"
-                           : problem_reduces(p) && a->amax != NULL    ? "amax"
-                                                                      : NULL;
+    const char *unwanted = p->kind == CALL_ALL_GATHER_MATMUL && a->residual != NULL ? "residual"
+                           : !problem_reduces(p)                                    ? NULL
+                           : a->gathered != NULL                                    ? "gathered"
+                           : a->gather_x2                                           ? "gather_x2"
+                           : a->y_scale != NULL                                     ? "y_scale"
+                           : a->amax != NULL                                        ? "amax"
+                                                                                    : NULL;
     if (unwanted != NULL)
         return refuse("this call does not take `%s`; leave it out", unwanted);
     if (a->y_scale == NULL && (a->y_scale_rows | a->y_scale_columns) != 0)
@@ -248,6 +248,17 @@ static plait_status check_extras(const problem *p)
         return refuse("`threads` is %d; give 1 to %d, or 0 to have it chosen", a->threads,
                       PLAIT_MATMUL_MAX_THREADS);
     return a->x1_transposed ? check_even("m", a->m, "x1", a->x1_type) : PLAIT_OK;
+}
+
+/* Leaves the library's own copy of the name, since the caller's is not borrowed. */
+static plait_status check_engine(plait_matmul_args *a)
+{
+    static const char *const names[] = {"ai_cpu", "ccu", "aiv"};
+    const char *given = a->engine == NULL || strcmp(a->engine, "aicpu") == 0 ? names[0] : a->engine;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(given, a->engine = names[i]) == 0)
+            return PLAIT_OK;
+    return refuse("`engine` (comm_mode) is \"%.40s\"; expected ai_cpu, ccu or aiv", given);
 }
 
 static void measure(problem *p)
@@ -346,7 +357,7 @@ plait_status problem_describe(call_kind kind, int rank, int size, const plait_ma
         a->y_type = a->x1_type;
     if ((status = check_side("m", a->m, 0)) != PLAIT_OK ||
         (status = check_scaling(a)) != PLAIT_OK || (status = check_y_type(out)) != PLAIT_OK ||
-        (status = check_extras(out)) != PLAIT_OK)
+        (status = check_extras(out)) != PLAIT_OK || (status = check_engine(a)) != PLAIT_OK)
         return status;
     measure(out);
     return check_buffers(out);

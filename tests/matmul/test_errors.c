@@ -41,6 +41,7 @@ static void bad_plain_arguments(player *me)
     REFUSED(a.group_k = 32, "`group_k`", "block");
     REFUSED(a.y_scale_rows = 2, "`y_scale`");
     REFUSED(a.residual = a.x1, "`residual`");
+    REFUSED(a.engine = "steam", "`engine`", "steam", "ccu");
     REFUSED(a.slices = -1, "`slices` is -1");
     REFUSED(a.threads = 257, "`threads` is 257");
     REFUSED_BY(plait_matmul_reduce_scatter, (void)a, "`m` is 3", "2 ranks");

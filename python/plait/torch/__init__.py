@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 
 import plait
-from plait.torch import _patches
+from plait.torch import _patches, _symm_mem
 from plait.torch._group import Group
 from plait.torch._operations import Operations
 
@@ -26,6 +26,7 @@ def register() -> None:
 def create_group(options: Any, _backend_options: object = None) -> Any:
     """What PyTorch calls on each member of a new group."""
     _patches.apply(_face.process_group)
+    _symm_mem.register()
     return _face.create(Group.form(options), options.store)
 
 

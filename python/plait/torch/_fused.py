@@ -1,0 +1,28 @@
+"""Lets a fused product take its turn among a process group's collectives."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.distributed import distributed_c10d as c10d
+
+import plait
+from plait.torch._cuda import communicator_for
+
+
+@contextmanager
+def turn_in(process_group: Any, array: object) -> Iterator[plait.Communicator]:
+    """`process_group` may be a name. `array` says which device the call is on."""
+    try:
+        if isinstance(process_group, str):
+            process_group = c10d._resolve_process_group(c10d.GroupName(process_group))
+        group = plait.torch._group_of(process_group)
+    except (RuntimeError, ValueError) as error:
+        raise plait.ArgumentError(f"`group` is not a process group of plait's: {error}") from None
+    with group.lock:
+        group.collectives_started += 1
+        if isinstance(array, torch.Tensor) and array.is_cuda:
+            yield communicator_for(group, array.device)
+        else:
+            yield group.collectives
