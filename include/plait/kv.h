@@ -43,20 +43,24 @@ typedef struct plait_kv_options {
      * NULL, for the array or an entry, means the host. They must outlive the engine. */
     plait_device *const *devices;
     size_t device_count;            /* 1 */
-    plait_kv_pool_options pools[2]; /* by placement; each device gets one for itself */
+    plait_kv_pool_options pools[2]; /* by placement; each device has its own; the host has one */
     bool events;                    /* keep events until plait_kv_next_event takes them */
 } plait_kv_options;
 
 PLAIT_API plait_status plait_kv_create(const plait_kv_options *options, plait_kv **out);
 
-/* Cancels transfers, drops links and frees all caches, without waiting for any peer. Other threads
- * may be waiting for transfers, but must be in no other call on the engine. NULL is fine. */
+/* Stops listening, cancels transfers and drops links for good, without waiting for any peer. The
+ * caches stay. */
+PLAIT_API plait_status plait_kv_stop(plait_kv *engine);
+
+/* Stops the engine and frees all caches. Other threads may be waiting for transfers, but must be in
+ * no other call on the engine. NULL is fine. */
 PLAIT_API plait_status plait_kv_destroy(plait_kv *engine);
 
 /* Starts or moves the listener: "host:port", "ipv4:port" or "[ipv6]:port", where port 0 picks a
  * free one. NULL stops it. Links stay, and a failure leaves the old listener as it was. Peers must
  * hold the same secret: PLAIT_TOKEN, else the user's key file. */
-PLAIT_API plait_status plait_kv_listen(plait_kv *engine, const char *address);
+PLAIT_API plait_status plait_kv_listen(plait_kv *engine, const char *where);
 
 /* Takes a role and listens as plait_kv_listen would. PLAIT_ERR_EXISTS while any link is up. */
 PLAIT_API plait_status plait_kv_switch_role(plait_kv *engine, plait_kv_role role,
@@ -81,10 +85,10 @@ PLAIT_API plait_status plait_kv_get_info(plait_kv *engine, plait_kv_info *out);
 
 /* ---- Links. Either end of one may start transfers, any number at a time. ---- */
 
-/* Links to the engine `peer` that listens at `address`, trying until `timeout_ms` (0: the engine's)
+/* Links to the engine `peer` that listens at `where`, trying until `timeout_ms` (0: the engine's)
  * while nobody does, and then giving PLAIT_ERR_PEER. A link to an earlier life of `peer` is
  * replaced; a live one that this end made is PLAIT_ERR_EXISTS. */
-PLAIT_API plait_status plait_kv_link(plait_kv *engine, uint64_t peer, const char *address,
+PLAIT_API plait_status plait_kv_link(plait_kv *engine, uint64_t peer, const char *where,
                                      uint64_t timeout_ms);
 
 /* Waits for a word from the peer. A link that broke keeps giving its error, here and to transfers,

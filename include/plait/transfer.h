@@ -93,10 +93,10 @@ PLAIT_API plait_status plait_segment_register(void *memory, size_t bytes, plait_
  * for no other process. */
 PLAIT_API plait_status plait_segment_unregister(const plait_segment *segment);
 
-/* Makes a segment of the pair's other end addressable, and gives its address there and its size.
- * Either of those pointers may be NULL. It replaces imports that lie inside it. */
+/* Makes a segment of the pair's other end addressable, and gives its start there and its size.
+ * Either of those pointers may be NULL. It replaces imports that overlap it. */
 PLAIT_API plait_status plait_pair_import(plait_pair *pair, const plait_segment *segment,
-                                         uint64_t *address, size_t *bytes);
+                                         uint64_t *start, size_t *bytes);
 
 /* Consecutive bytes of an imported segment, and the buffers here that they fill or come from. */
 typedef struct plait_batch_entry {

@@ -65,6 +65,13 @@ void device_leave(const device_scope *scope);
 plait_status device_copy(plait_device *device, const plait_copy *copies, size_t count,
                          plait_copy_kind kind, plait_stream *stream);
 
+/* Likewise from host memory to host memory that does not overlap it, written around the cache. */
+void host_copy_streaming(const plait_copy *copies, size_t count);
+
+/* A handle on the whole allocation around `memory`, which starts `*offset` bytes into it. */
+plait_status ipc_export_allocation(const void *memory, size_t bytes, plait_ipc_handle *out,
+                                   uint64_t *offset);
+
 /* Takes what accelerator_of says of the two ends. */
 static inline plait_copy_kind copy_kind_between(const plait_device *to, const plait_device *from)
 {

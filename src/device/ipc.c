@@ -73,6 +73,21 @@ static plait_status export_memory(const void *memory, size_t bytes, plait_ipc_ha
     return PLAIT_OK;
 }
 
+plait_status ipc_export_allocation(const void *memory, size_t bytes, plait_ipc_handle *out,
+                                   uint64_t *offset)
+{
+    const plait_status status = export_memory(memory, bytes, out);
+    if (status != PLAIT_OK)
+        return status;
+    handle_fields fields;
+    memcpy(&fields, out, sizeof(fields));
+    *offset = fields.offset;
+    fields.offset = 0;
+    fields.bytes = fields.allocation.bytes;
+    memcpy(out, &fields, sizeof(fields));
+    return PLAIT_OK;
+}
+
 static plait_status check_handle(const handle_fields *fields, const plait_device *device)
 {
     if (fields->magic == HANDLE_MAGIC && fields->version != HANDLE_VERSION)

@@ -316,3 +316,15 @@ int socket_accept(int listener)
 {
     return fd_adopt(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
+
+void socket_keep_alive(int fd, instant patience)
+{
+    enum { PROBES = 4, MAX_SECONDS = 32767 };
+    const int seconds = (int)min_size(divide_up(patience, (PROBES + 1) * SECOND), MAX_SECONDS);
+    if (seconds == 0)
+        return;
+    set_flag(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
+    set_flag(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
+    set_flag(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    set_flag(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+}

@@ -63,4 +63,7 @@ int socket_listen(address *where);                             /* fills in a por
 int socket_dial(const address *where, const ip_address *from); /* `from` may be NULL */
 int socket_accept(int listener);
 
+/* Has an idle socket end once its far host has not answered for about `patience`; 0 for never. */
+void socket_keep_alive(int fd, instant patience);
+
 #endif

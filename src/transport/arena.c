@@ -34,14 +34,19 @@ static struct heap {
     _Atomic int count; /* stored after its arena is filled in, so finding a place takes no lock */
 } heap = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static int index_of(place where)
+int arena_number(place where)
 {
     return (int)(where >> OFFSET_BITS) - 1;
 }
 
-static size_t offset_of(place where)
+size_t arena_offset(place where)
 {
     return where & ((UINT64_C(1) << OFFSET_BITS) - 1);
+}
+
+int arena_descriptor(int number)
+{
+    return heap.arenas[number].fd;
 }
 
 static bool fits(const mapping *map, size_t offset, size_t bytes)
@@ -61,7 +66,7 @@ place arena_locate(const void *memory, size_t bytes)
 
 void arena_lend(peer *p, place where)
 {
-    const uint32_t index = index_of(where), bit = UINT32_C(1) << index;
+    const uint32_t index = arena_number(where), bit = UINT32_C(1) << index;
     if ((p->arenas_lent & bit) || (atomic_fetch_or(&p->arenas_lent, bit) & bit))
         return;
     control_lock();
@@ -85,11 +90,11 @@ static void arena_received(peer *from, const void *body, int fd)
 
 const char *arena_view(const peer *p, place where, size_t bytes)
 {
-    const unsigned index = index_of(where);
+    const unsigned index = arena_number(where);
     if (index >= MAX_ARENAS || !(p->arenas_borrowed >> index & 1) ||
-        !fits(&p->arenas[index], offset_of(where), bytes))
+        !fits(&p->arenas[index], arena_offset(where), bytes))
         return NULL;
-    return p->arenas[index].base + offset_of(where);
+    return p->arenas[index].base + arena_offset(where);
 }
 
 /* ---- Allocation ---- */
@@ -191,9 +196,9 @@ plait_status plait_mem_alloc(size_t bytes, void **out)
 
 static bool free_locked(place where)
 {
-    arena *a = &heap.arenas[index_of(where)];
+    arena *a = &heap.arenas[arena_number(where)];
     list_each (extent, e, &a->used) {
-        if (e->offset == offset_of(where)) {
+        if (e->offset == arena_offset(where)) {
             release(a, e);
             return true;
         }
@@ -223,8 +228,8 @@ bool plait_mem_find(const void *memory, size_t bytes, int *fd, size_t *offset)
     const place where = arena_locate(memory, bytes);
     if (where == NOWHERE || fd == NULL || offset == NULL)
         return false;
-    *fd = heap.arenas[index_of(where)].fd;
-    *offset = offset_of(where);
+    *fd = heap.arenas[arena_number(where)].fd;
+    *offset = arena_offset(where);
     return true;
 }
 
@@ -235,8 +240,8 @@ static plait_status attach_locked(int fd, void **out)
     if (seals < 0 || !(seals & F_SEAL_SHRINK))
         return fail(PLAIT_ERR_ARG, "descriptor %d is not one that plait_mem_find gave", fd);
     if (heap.count == MAX_ARENAS)
-        return fail(PLAIT_ERR_USAGE, "this process has %d files of shared memory, which is the most",
-                    MAX_ARENAS);
+        return fail(PLAIT_ERR_USAGE,
+                    "this process has %d files of shared memory, which is the most", MAX_ARENAS);
     arena *a = &heap.arenas[heap.count];
     if ((a->fd = fd_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0))) < 0)
         return fail_errno("cannot keep shared memory open");

@@ -12,6 +12,12 @@ typedef uint64_t place;
 /* NOWHERE unless all the bytes lie in one arena. */
 place arena_locate(const void *memory, size_t bytes);
 
+/* The two parts of a place; arenas count from 0 here. */
+int arena_number(place where);
+size_t arena_offset(place where);
+
+int arena_descriptor(int number);
+
 /* Sends the arena of `where` to a local peer, unless it has been. It may take the control lock. */
 void arena_lend(peer *p, place where);
 

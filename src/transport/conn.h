@@ -17,6 +17,7 @@ typedef enum conn_purpose {
     FOR_NOTICES,
     FOR_DATA,
     FOR_MOVING,
+    FOR_TRANSFERS,
     PURPOSE_COUNT
 } conn_purpose;
 
@@ -60,6 +61,7 @@ struct conn {
     void *owner;
     greeting greeting;
     credential credential;
+    uint64_t listener_label; /* of the listener that accepted it */
     bool is_open, is_local;
     bool was_hung_up;      /* by the far end, rather than given up on here */
     bool was_refused;      /* a dial reached the listener's host, but not the listener */
@@ -99,6 +101,7 @@ typedef struct listener {
     watch watch;
     timer pause;
     bool is_local;
+    uint64_t label; /* for its owner to set */
 } listener;
 
 /* Sets errno on failure. Connections that prove a credential of the key ring go to the handlers of

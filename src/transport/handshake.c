@@ -132,6 +132,7 @@ static void listener_ready(watch *w)
     }
 
     c->is_local = l->is_local;
+    c->listener_label = l->label;
     list_append(&door.strangers, &c->node);
     door.stranger_count++;
     timer_set(&c->timer, STRANGER_PATIENCE, stranger_expired);

@@ -1,4 +1,5 @@
-/* An ordered stream of bytes to and from one peer. Nothing here blocks; the links' lock is held. */
+/* An ordered stream of bytes to and from one peer. Nothing here blocks. One thread at a time uses
+ * it: for a link's wire, the one that holds the links' lock. */
 #ifndef TRANSPORT_WIRE_H
 #define TRANSPORT_WIRE_H
 
@@ -27,11 +28,13 @@ typedef struct wire_ops {
     void (*acknowledge)(wire *);           /* hurries that news to the writer */
     void (*stop_reading)(
         wire *); /* ends it after what has arrived; needs the control lock instead */
+    ssize_t (*read_scattered)(wire *, const struct iovec *pieces, int count);
 } wire_ops;
 
 struct wire {
     const wire_ops *ops;
-    peer *peer;
+    peer *peer; /* or NULL, and then `owner` is for whoever opened it */
+    void *owner;
     void (*stirred)(wire *); /* runs on the control thread */
 
     /* If the peer can read our memory: how often each end has taken back a buffer on offer. */
@@ -45,5 +48,10 @@ plait_status wire_shm_open(peer *p, mapping rings, wire **out);
 
 /* Of the shared memory for a pair of rings. */
 size_t wire_shm_bytes(void);
+
+/* A wire that belongs to no peer, and has a bell for each end. Its ends differ in `is_first`. It
+ * ends once `*gone_since` is not 0. */
+plait_status wire_shm_open_private(mapping rings, bool is_first, const _Atomic instant *gone_since,
+                                   bell **own_bell, wire **out);
 
 #endif

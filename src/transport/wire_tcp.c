@@ -64,6 +64,15 @@ static ssize_t tcp_read(wire *w, void *into, size_t bytes, bool streaming)
     return (ssize_t)bytes;
 }
 
+static ssize_t tcp_read_scattered(wire *w, const struct iovec *pieces, int count)
+{
+    const tcp_wire *t = (tcp_wire *)w;
+    if (t->start < t->end || t->tether != NULL || count == 1)
+        return tcp_read(w, pieces->iov_base, pieces->iov_len, false);
+    struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
+    return outcome(recvmsg(t->watch.fd, &message, 0));
+}
+
 static void tcp_arm(wire *w, bool for_writing)
 {
     tcp_wire *t = (tcp_wire *)w;
@@ -114,8 +123,9 @@ static void tcp_close(wire *w)
 
 plait_status wire_tcp_open(peer *p, int socket, tether *or_null, wire **out)
 {
-    static const wire_ops ops = {"tcp",   tcp_write,        tcp_read,        tcp_close,
-                                 tcp_arm, tcp_is_delivered, tcp_acknowledge, tcp_stop_reading};
+    static const wire_ops ops = {"tcp",           tcp_write,        tcp_read,
+                                 tcp_close,       tcp_arm,          tcp_is_delivered,
+                                 tcp_acknowledge, tcp_stop_reading, tcp_read_scattered};
     tcp_wire *t = allocate(sizeof(*t));
     if (t == NULL) {
         tether_free(or_null);
