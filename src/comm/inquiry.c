@@ -121,7 +121,7 @@ static plait_status report(const plait_comm *comm, uint64_t call, const char *wh
         text_append(findings, sizeof(findings), "every rank has made that call by now; ");
     return fail(PLAIT_ERR_TIMEOUT,
                 "%" PRId64 " ms passed waiting for %s: %sif that is only slowness, raise "
-                "PLAIT_TIMEOUT_MS",
+                "the timeout (PLAIT_TIMEOUT_MS, unless the program sets its own)",
                 comm->timeout / MILLISECOND, what, findings);
 }
 

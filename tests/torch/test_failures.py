@@ -32,6 +32,12 @@ MISMATCHES = {
     "list": lambda odd, **how: dist.all_reduce_coalesced(
         [torch.ones(9000) for _ in range(2 + odd)], **how
     ),
+    "splits": lambda odd, **how: dist.all_to_all_single(
+        torch.ones(3), torch.ones(3 + odd), [1, 1, 1], [1 + odd, 1, 1], **how
+    ),
+    "gather": lambda odd, **how: dist.gather(
+        torch.ones(9000 + odd), list(torch.ones(3, 9000)) if dist.get_rank() == 0 else None, **how
+    ),
     "blocks": lambda odd, **how: dist.all_gather(
         list(torch.ones(3, 9000 + odd)), torch.ones(9000 + odd), **how
     ),

@@ -13,7 +13,9 @@ EXAMPLE, STEPS = "train_through_failures.py", 600
 
 def test_training_outlives_rank_0_and_ends_as_one_process_would():
     with torchrun(3, EXAMPLE, f"--steps={STEPS}") as job:
-        pids = dict(re.findall(r"rank (\d) of 3, pid (\d+)", job.stdout.readline())[0] for _ in "012")
+        pids = dict(
+            re.findall(r"rank (\d) of 3, pid (\d+)", job.stdout.readline())[0] for _ in "012"
+        )
         os.kill(int(pids["0"]), signal.SIGKILL)
         output = job.stdout.read()
         assert job.wait() == 0

@@ -1,6 +1,7 @@
 """One call of the back end: where and when it runs, and the copies that its tensors need."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from functools import partial
 from types import TracebackType
@@ -16,6 +17,7 @@ from plait import _core
 from plait.torch._group import Group, deadline_of
 from plait.torch._tensors import (
     OPERATORS,
+    TYPES,
     as_known_type,
     check_reducible,
     check_writable,
@@ -33,6 +35,11 @@ class Blocks(NamedTuple):
     array: Any
     counts: list[int]
     offsets: list[int] | None
+
+    @staticmethod
+    def of_one(array: Tensor, rank: int | None, size: int) -> "Blocks":
+        """All but the block of `rank` are empty."""
+        return Blocks(array, [array.numel() * (r == rank) for r in range(size)], [0] * size)
 
 
 class Call:
@@ -119,12 +126,12 @@ class Call:
         return as_known_type(stand_in)
 
     def packed_sources(self, tensors: Sequence[Tensor]) -> Blocks:
-        parts = [self.source(tensor).detach().view(-1) for tensor in tensors]
+        parts = [_flat(self.source(tensor)) for tensor in tensors]
         return Blocks(torch.cat(parts), [part.numel() for part in parts], None)
 
     def packed_targets(self, tensors: Sequence[Tensor], *, also_read: bool = False) -> Blocks:
         first_later_step = len(self.steps)
-        parts = [self.target(tensor, also_read=also_read).detach().view(-1) for tensor in tensors]
+        parts = [_flat(self.target(tensor, also_read=also_read)) for tensor in tensors]
         starts = [part.data_ptr() for part in parts if part.numel() > 0]
         if len(set(starts)) < len(starts):
             raise ValueError("a tensor is in the list of outputs twice; give each rank its own")
@@ -134,15 +141,15 @@ class Call:
         return Blocks(packed, counts, None)
 
     def sources(self, tensors: Sequence[Tensor], outputs: Sequence[Tensor]) -> Blocks:
-        written = {_storage_of(output) for output in outputs if output.numel() > 0}
-        if any(_storage_of(tensor) in written for tensor in tensors):
-            return self.packed_sources(tensors)
-        return _where_they_lie([self.source(t) for t in tensors]) or self.packed_sources(tensors)
+        written = set(map(_storage_of, outputs))
+        if written.isdisjoint(map(_storage_of, tensors)) and _are_aligned(tensors):
+            return _where_they_lie([self.source(tensor) for tensor in tensors])
+        return self.packed_sources(tensors)
 
     def targets(self, tensors: Sequence[Tensor]) -> Blocks:
-        if any(tensor.data_ptr() % tensor.itemsize for tensor in tensors):
-            return self.packed_targets(tensors)
-        return _where_they_lie([self.target(t) for t in tensors]) or self.packed_targets(tensors)
+        if _are_aligned(tensors):
+            return _where_they_lie([self.target(tensor) for tensor in tensors])
+        return self.packed_targets(tensors)
 
     def move(self, operation: Callable[..., object], source: Any, target: Any, **how: Any) -> None:
         """PyTorch lets an input overlap the output in any way, and plait only in place."""
@@ -153,6 +160,11 @@ class Call:
             if not isinstance(source, Tensor):
                 raise
         operation(source.detach().clone(), target, stream=self.stream, **how)
+
+    def confirm(self) -> None:
+        """Ends a call whose ranks are checked only in pairs, or that is several of plait's. A
+        mismatch then fails on every rank, and a longer list does not run into the next call."""
+        self.comm.barrier(stream=self.stream)
 
 
 class Collective(Call):
@@ -198,19 +210,27 @@ def _storage_of(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-def _unpack(packed: Tensor, parts: Sequence[Tensor], counts: list[int]) -> None:
-    for part, values in zip(parts, packed.split_with_sizes(counts), strict=True):
-        overwrite(part, values)
+def _flat(dense: Tensor) -> Tensor:
+    return dense if dense.dim() == 1 and not dense.requires_grad else dense.data.view(-1)
 
 
-def _where_they_lie(parts: Sequence[Tensor]) -> Blocks | None:
-    """Blocks may lie anywhere, so separate tensors need no copy if they are aligned alike."""
-    item_bytes, counts = parts[0].itemsize, [part.numel() for part in parts]
-    starts = [part.data_ptr() for part in parts]
-    base = min((start for start, count in zip(starts, counts, strict=True) if count), default=0)
-    places = [start - base if count else 0 for start, count in zip(starts, counts, strict=True)]
-    if not any(counts) or any(place % item_bytes for place in places):
-        return None
-    offsets = [place // item_bytes for place in places]
-    extent = max(offset + count for offset, count in zip(offsets, counts, strict=True))
-    return Blocks(_core.wrap(base, extent, plait.DType.of(parts[0].dtype), parts), counts, offsets)
+def _unpack(packed: Tensor, parts: list[Tensor], counts: list[int]) -> None:
+    with torch.inference_mode() if any(map(Tensor.is_inference, parts)) else nullcontext():
+        torch.split_with_sizes_copy(packed, counts, out=parts)
+
+
+def _are_aligned(tensors: Sequence[Tensor]) -> bool:
+    return not any(tensor.data_ptr() % tensor.itemsize for tensor in tensors)
+
+
+def _where_they_lie(parts: list[Tensor]) -> Blocks:
+    """Blocks may lie anywhere, so separate tensors need no copy."""
+    counts = [part.numel() for part in parts]
+    extents = [(part.data_ptr(), part.nbytes) for part in parts]
+    used = [extent for extent in extents if extent[1] > 0]
+    if not used:
+        return Blocks(parts[0], counts, None)
+    base, end, item_bytes = min(used)[0], max(map(sum, used)), parts[0].itemsize
+    offsets = [(start - base) // item_bytes if length > 0 else 0 for start, length in extents]
+    whole = _core.wrap(base, (end - base) // item_bytes, TYPES[parts[0].dtype], parts)
+    return Blocks(whole, counts, offsets)

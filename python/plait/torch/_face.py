@@ -15,7 +15,7 @@ from torch.autograd import profiler
 
 from plait.torch._cuda import communicator_for
 from plait.torch._group import Group
-from plait.torch._operations import Operations
+from plait.torch._operations import DONE, SIGNATURES, Operations, reduced_at_once
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -57,81 +57,80 @@ class Backend(Operations, c10d.Backend):
 
 
 class ProcessGroup(dist.ProcessGroup):
-    """Takes the commonest calls straight to the back end: the way through the dispatcher is longer
+    """Takes calls straight to the back end: the way through the dispatcher is longer
     than a small all-reduce. Calls that anything could be watching for still go that way."""
 
     def __init__(self, group: Group, store: dist.Store) -> None:
         super().__init__(store, group.rank, group.size)
-        self._backend, self._has_observers = Backend(group), False
+        self._backend, self._has_hooks_from_python = Backend(group), False
         self._set_default_backend(self.BackendType.CUSTOM)
         for device in ("cpu", "cuda"):
             self._register_backend(torch.device(device), self.BackendType.CUSTOM, self._backend)
+
+    def rank(self) -> int:
+        return self._backend.group.rank
+
+    def size(self) -> int:
+        return self._backend.group.size
 
     def getBackendName(self) -> str:
         return "plait"
 
     def register_pre_hook(self, *args: Any, **kwargs: Any) -> None:
-        self._has_observers = True
+        self._has_hooks_from_python = True
         super().register_pre_hook(*args, **kwargs)
 
     def register_post_hook(self, *args: Any, **kwargs: Any) -> None:
-        self._has_observers = True
+        self._has_hooks_from_python = True
         super().register_post_hook(*args, **kwargs)
 
-    def _is_direct(self, tensor: Any) -> bool:
+    def _is_watched(self) -> bool:
         return (
-            type(tensor) in _PLAIN_TYPES
-            and tensor.is_cpu
-            and not self._has_observers
-            and not profiler._is_profiler_enabled
-            and not _len_torch_dispatch_stack()
+            self._has_hooks_from_python
+            or profiler._is_profiler_enabled
+            or _len_torch_dispatch_stack() > 0
         )
 
-    # PyTorch has several forms of each call. Its own functions use those that are picked out here.
-
     def allreduce(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if (
-            len(args) == 2
-            and type(args[1]) is c10d.AllreduceOptions
-            and self._is_direct(args[0][0])
-        ):
-            return self._backend.allreduce(*args)
+        """Written out, since here even the general shortcut would show."""
+        if len(args) == 2 and type(args[1]) is c10d.AllreduceOptions and not self._is_watched():
+            tensors, opts = args
+            if len(tensors) == 1 and type(tensor := tensors[0]) in _PLAIN_TYPES and tensor.is_cpu:
+                if reduced_at_once(self._backend.group, tensor, opts):
+                    return DONE
+                return self._backend.allreduce(tensors, opts)
         return super().allreduce(*args, **kwargs)
 
-    def broadcast(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if (
-            len(args) == 2
-            and type(args[1]) is c10d.BroadcastOptions
-            and self._is_direct(args[0][0])
-        ):
-            return self._backend.broadcast(*args)
-        return super().broadcast(*args, **kwargs)
 
-    def all_gather_single(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if len(args) == 3 and all(map(self._is_direct, args[:2])):
-            return self._backend.all_gather_single(*args)
-        return super().all_gather_single(*args, **kwargs)
+def _add_shortcut(name: str, arguments: int, last: type) -> None:
+    """Of the several forms of a call, it takes the one that PyTorch's own functions use."""
+    ours, stock = getattr(Backend, name), getattr(dist.ProcessGroup, name)
 
-    def reduce_scatter_single(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if len(args) == 3 and all(map(self._is_direct, args[:2])):
-            return self._backend.reduce_scatter_single(*args)
-        return super().reduce_scatter_single(*args, **kwargs)
+    def method(self: ProcessGroup, *args: Any, **kwargs: Any) -> Any:
+        given = (*args, kwargs["opts"]) if "opts" in kwargs else args
+        is_usual = len(given) == arguments and type(given[-1]) is last
+        if is_usual and _are_plain(given) and not self._is_watched():
+            return ours(self._backend, *given)
+        return stock(self, *args, **kwargs)
 
-    def gather_single(self, *args: Any, **kwargs: Any) -> dist.Work:
-        """On 2.14 the dispatcher cannot reach this one."""
-        if len(args) == 3 and all(type(tensor) in _PLAIN_TYPES for tensor in args[:2]):
-            return self._backend.gather_single(*args)
-        return super().gather_single(*args, **kwargs)
+    # PyTorch's method calls back into an override, unless its caller has the same name.
+    method.__code__ = method.__code__.replace(co_name=name)
+    setattr(ProcessGroup, name, method)
 
-    def send(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if len(args) == 3 and self._is_direct(args[0][0]):
-            return self._backend.send(*args)
-        return super().send(*args, **kwargs)
 
-    def recv(self, *args: Any, **kwargs: Any) -> dist.Work:
-        if len(args) == 3 and self._is_direct(args[0][0]):
-            return self._backend.recv(*args)
-        return super().recv(*args, **kwargs)
+def _are_plain(items: Sequence[Any]) -> bool:
+    for item in items:
+        if type(item) is list:
+            if not _are_plain(item):
+                return False
+        elif isinstance(item, Tensor) and not (type(item) in _PLAIN_TYPES and item.is_cpu):
+            return False
+    return True
+
+
+for _name, (_arguments, _last) in SIGNATURES.items():
+    if hasattr(dist.ProcessGroup, _name) and _name not in vars(ProcessGroup):
+        _add_shortcut(_name, _arguments, _last)
 
 
 def create(group: Group, store: dist.Store) -> Backend | ProcessGroup:

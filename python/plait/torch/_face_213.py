@@ -1,40 +1,24 @@
 """What PyTorch 2.13 sees of a group. A back end cannot be written in Python there, so the process
 group is its own, and cannot be shared with another."""
 
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C import _distributed_c10d as c10d
 
 from plait.torch._group import Group
-from plait.torch._operations import Operations
+from plait.torch._operations import SIGNATURES, Operations
 
-
-def _in_every_form(name: str, options_type: type) -> Callable[..., dist.Work]:
-    """PyTorch's own method turns the short forms of a call into the full one, and calls back."""
-    operation, stock = getattr(Operations, name), getattr(dist.ProcessGroup, name)
-
-    def method(self: "ProcessGroup", *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[-1]) is options_type:
-            return operation(self, *args)
-        return stock(self, *args, **kwargs)
-
-    return method
-
-
-def _with_default(name: str, options_type: type) -> Callable[..., dist.Work]:
-    """For the calls that PyTorch's own method does not hand back."""
-    operation = getattr(Operations, name)
-
-    def method(self: "ProcessGroup", *args: Any, opts: Any = None) -> Any:
-        if args and type(args[-1]) is options_type:
-            return operation(self, *args)
-        return operation(self, *args, opts or options_type())
-
-    return method
+# PyTorch's own methods turn the short forms of these into the full ones, and call back.
+_CALLED_BACK = ("allreduce", "broadcast", "allgather", "reduce_scatter", "barrier")
+_OLDER_NAMES = {
+    "all_gather_single": "_allgather_base",
+    "all_gather_single_coalesced": "allgather_into_tensor_coalesced",
+    "reduce_scatter_single": "_reduce_scatter_base",
+    "reduce_scatter_single_coalesced": "reduce_scatter_tensor_coalesced",
+    "all_to_all_single": "alltoall_base",
+}
 
 
 class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
@@ -45,24 +29,6 @@ class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
         dist.ProcessGroup.__init__(self, group.rank, group.size)  # type: ignore[call-arg]
         self.group, group.face = group, self
         self._store, self._name, self._description = store, "", ""
-
-    allreduce = _in_every_form("allreduce", c10d.AllreduceOptions)
-    broadcast = _in_every_form("broadcast", c10d.BroadcastOptions)
-    allgather = _in_every_form("allgather", c10d.AllgatherOptions)
-    reduce_scatter = _in_every_form("reduce_scatter", c10d.ReduceScatterOptions)
-    barrier = _in_every_form("barrier", c10d.BarrierOptions)
-    reduce = _with_default("reduce", c10d.ReduceOptions)
-    gather = _with_default("gather", c10d.GatherOptions)
-    scatter = _with_default("scatter", c10d.ScatterOptions)
-    alltoall = _with_default("alltoall", c10d.AllToAllOptions)
-    allreduce_coalesced = _with_default("allreduce_coalesced", c10d.AllreduceCoalescedOptions)
-    all_to_all_single = alltoall_base = _with_default("all_to_all_single", c10d.AllToAllOptions)
-    all_gather_single = _allgather_base = _with_default("all_gather_single", c10d.AllgatherOptions)
-    reduce_scatter_single = _reduce_scatter_base = _with_default(
-        "reduce_scatter_single", c10d.ReduceScatterOptions
-    )
-    allgather_into_tensor_coalesced = Operations.all_gather_single_coalesced
-    reduce_scatter_tensor_coalesced = Operations.reduce_scatter_single_coalesced
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
         self._monitored_barrier(timeout, wait_all_ranks)
@@ -92,5 +58,28 @@ class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
     def setGroupDesc(self, description: str) -> None:
         self._description = description
 
+
+def _add_short_forms(name: str, arguments: int, options_type: type) -> None:
+    operation = getattr(Operations, name)
+
+    def method(self: ProcessGroup, *args: Any, **kwargs: Any) -> Any:
+        given = (*args, kwargs["opts"]) if "opts" in kwargs else args
+        if given and type(given[-1]) is options_type:
+            return operation(self, *given)
+        if name in _CALLED_BACK:
+            return getattr(dist.ProcessGroup, name)(self, *args, **kwargs)
+        if len(args) == arguments - 1 and not kwargs:
+            return operation(self, *args, options_type())
+        raise TypeError(
+            f"on PyTorch 2.13, plait lacks this form of {name}; use torch.distributed's"
+        )
+
+    setattr(ProcessGroup, name, method)
+    setattr(ProcessGroup, _OLDER_NAMES.get(name, name), method)
+
+
+for _name, (_arguments, _last) in SIGNATURES.items():
+    if _last is not int:
+        _add_short_forms(_name, _arguments, _last)
 
 create = process_group = ProcessGroup

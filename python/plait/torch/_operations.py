@@ -5,14 +5,14 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C import _distributed_c10d as c10d
 from torch.autograd import profiler
 
 import plait
 from plait import _core
-from plait.torch._call import Call, Collective
+from plait.torch._call import Blocks, Call, Collective
 from plait.torch._cuda import CudaCollective
 from plait.torch._group import Group, deadline_of
 from plait.torch._sparse import all_reduce_sparse
@@ -23,7 +23,45 @@ from plait.torch._work import Finished, Running
 # from. Larger ones are not worth copying.
 PACKED_BYTES = 16 << 10
 
-_DONE = Finished([])
+# Each operation's number of arguments, and the type of the last.
+SIGNATURES: dict[str, tuple[int, type]] = {
+    "allreduce": (2, c10d.AllreduceOptions),
+    "allreduce_coalesced": (2, c10d.AllreduceCoalescedOptions),
+    "reduce": (2, c10d.ReduceOptions),
+    "reduce_scatter": (3, c10d.ReduceScatterOptions),
+    "reduce_scatter_single": (3, c10d.ReduceScatterOptions),
+    "reduce_scatter_single_coalesced": (3, c10d.ReduceScatterOptions),
+    "broadcast": (2, c10d.BroadcastOptions),
+    "allgather": (3, c10d.AllgatherOptions),
+    "allgather_coalesced": (3, c10d.AllgatherOptions),
+    "all_gather_single": (3, c10d.AllgatherOptions),
+    "all_gather_single_coalesced": (3, c10d.AllgatherOptions),
+    "gather": (3, c10d.GatherOptions),
+    "gather_single": (3, c10d.GatherOptions),
+    "scatter": (3, c10d.ScatterOptions),
+    "alltoall": (3, c10d.AllToAllOptions),
+    "all_to_all_single": (5, c10d.AllToAllOptions),
+    "barrier": (1, c10d.BarrierOptions),
+    "send": (3, int),
+    "recv": (3, int),
+    "recv_anysource": (2, int),
+}
+
+DONE = Finished([])
+
+
+def reduced_at_once(group: Group, tensor: Tensor, opts: Any) -> bool:
+    """The usual all-reduce spends most of its time in Python, so this skips all that it can."""
+    if opts.asyncOp or not tensor.is_contiguous():
+        return False
+    try:
+        op = OPERATORS[hash(opts.reduceOp)]
+        with group.lock:
+            _core.all_reduce(group.collectives.handle, tensor, None, op, None)
+            group.collectives_started += 1
+    except (KeyError, TypeError, plait.ArgumentError):
+        return False  # nothing has started, and the long way converts it or says why not
+    return True
 
 
 class Operations:
@@ -40,17 +78,12 @@ class Operations:
 
     def allreduce(self, tensors: list[Tensor], opts: Any) -> dist.Work:
         tensor, group = _only(tensors), self.group
-        # The usual call spends most of its time in Python, so it skips all that it can.
-        if not opts.asyncOp and tensor.is_cpu and not profiler._is_profiler_enabled:
-            op = OPERATORS.get(hash(opts.reduceOp))
-            if op is not None and tensor.layout is torch.strided and tensor.is_contiguous():
-                try:
-                    with group.lock:
-                        _core.all_reduce(group.collectives.handle, tensor, None, op, None)
-                        group.collectives_started += 1
-                    return _DONE
-                except (plait.ArgumentError, TypeError):
-                    pass  # nothing has started, and the long way converts it or says why not
+        if (
+            tensor.is_cpu
+            and not profiler._is_profiler_enabled
+            and reduced_at_once(group, tensor, opts)
+        ):
+            return DONE
         if tensor.is_sparse:
             return all_reduce_sparse(group, tensor, opts.reduceOp)
         with self._collective("all_reduce", tensor, tensors, opts) as call:
@@ -64,15 +97,16 @@ class Operations:
     def allreduce_coalesced(self, tensors: list[Tensor], opts: Any) -> dist.Work:
         first = _first(tensors)
         with self._collective("all_reduce_coalesced", first, tensors, opts) as call:
-            ops = [call.operator(opts.reduceOp, tensor) for tensor in tensors]
-            small = sum(tensor.numel() for tensor in tensors) * first.itemsize
-            if small <= PACKED_BYTES * len(tensors) and _are_alike(tensors):
+            total_bytes = sum(tensor.numel() for tensor in tensors) * first.itemsize
+            if total_bytes <= PACKED_BYTES * len(tensors) and _are_alike(tensors):
+                ops = [call.operator(opts.reduceOp, first)]
                 arrays = [call.packed_targets(tensors, also_read=True).array]
             else:
+                ops = [call.operator(opts.reduceOp, tensor) for tensor in tensors]
                 arrays = [call.target(tensor, also_read=True) for tensor in tensors]
-            for array, op in zip(arrays, ops, strict=False):
+            for array, op in zip(arrays, ops, strict=True):
                 call.comm.all_reduce(array, op=op, stream=call.stream)
-            _mark_end(call)
+            call.confirm()
         return call.work
 
     def reduce(self, tensors: list[Tensor], opts: Any) -> dist.Work:
@@ -97,6 +131,7 @@ class Operations:
                 array, counts, offsets = call.sources(parts, outputs)
                 how = {"op": op, "counts": counts, "offsets": offsets}
                 call.move(call.comm.reduce_scatter, array, target, **how)
+                call.confirm()
         return call.work
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any) -> dist.Work:
@@ -115,7 +150,7 @@ class Operations:
             pairs = [_pair(call, *pair) for pair in zip(inputs, outputs, strict=True)]
             for pair, op in zip(pairs, ops, strict=True):
                 call.move(call.comm.reduce_scatter, *pair, op=op)
-            _mark_end(call)
+            call.confirm()
         return call.work
 
     # ---- Collectives that only move data ----
@@ -149,7 +184,7 @@ class Operations:
         with self._collective("all_gather_coalesced", _first(inputs), result, opts) as call:
             for parts, input in zip(columns, inputs, strict=True):
                 _all_gather(call, parts, input)
-            _mark_end(call)
+            call.confirm()
         return call.work
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any) -> dist.Work:
@@ -165,7 +200,7 @@ class Operations:
                 self._check_share("output", whole, part)
             for pair in [_pair(call, *pair) for pair in zip(inputs, outputs, strict=True)]:
                 call.move(call.comm.all_gather, *pair)
-            _mark_end(call)
+            call.confirm()
         return call.work
 
     def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Any) -> dist.Work:
@@ -176,7 +211,9 @@ class Operations:
                 target = call.packed_targets(parts).array if parts else None
                 call.move(call.comm.gather, call.source(input), target, root=root)
             else:
-                _all_to_all(call, parts or self._for_none(input), self._for_one(input, root))
+                source, size = call.source(input), self.group.size
+                targets = call.targets(parts) if parts else Blocks.of_one(source, None, size)
+                _all_to_all(call, Blocks.of_one(source, root, size), targets)
         return call.work
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> dist.Work:
@@ -198,7 +235,11 @@ class Operations:
                 source = call.packed_sources(parts).array if parts else None
                 call.move(call.comm.scatter, source, call.target(output), root=root)
             else:
-                _all_to_all(call, self._for_one(output, root), parts or self._for_none(output))
+                target, size = call.target(output), self.group.size
+                sources = (
+                    call.sources(parts, outputs) if parts else Blocks.of_one(target, None, size)
+                )
+                _all_to_all(call, sources, Blocks.of_one(target, root, size))
         return call.work
 
     def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any) -> dist.Work:
@@ -206,7 +247,7 @@ class Operations:
         self._check_list("input_tensor_list", inputs, first)
         self._check_list("output_tensor_list", outputs, first)
         with self._collective("all_to_all", first, outputs, opts) as call:
-            _all_to_all(call, outputs, inputs)
+            _all_to_all(call, call.sources(inputs, outputs), call.targets(outputs))
         return call.work
 
     def all_to_all_single(
@@ -219,12 +260,12 @@ class Operations:
     ) -> dist.Work:
         with self._collective("all_to_all", output, [output], opts) as call:
             source, target = _pair(call, input, output)
-            counts = {
-                "send_counts": self._counts("input", input, source, input_splits),
-                "recv_counts": self._counts("output", output, target, output_splits),
-            }
-            is_even = not input_splits and not output_splits
-            call.move(call.comm.all_to_all, source, target, **({} if is_even else counts))
+            sent = self._split("input", input, source, input_splits)
+            received = self._split("output", output, target, output_splits)
+            if input_splits or output_splits:
+                _all_to_all(call, sent, received)
+            else:
+                call.move(call.comm.all_to_all, source, target)
         return call.work
 
     # ---- Barriers ----
@@ -238,7 +279,7 @@ class Operations:
 
     def _monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool) -> None:
         """As with Gloo, only rank 0 keeps the time, and errors open with Gloo's words."""
-        rank, opts = self.group.rank, dist.BarrierOptions()  # type: ignore[attr-defined]
+        rank, opts = self.group.rank, c10d.BarrierOptions()
         opts.asyncOp = False
         if rank == 0:
             opts.timeout = timedelta(seconds=deadline_of(timeout))
@@ -332,23 +373,15 @@ class Operations:
             raise ValueError(f"every tensor of {name} must have {like.numel()} elements")
         return parts
 
-    def _for_none(self, like: Tensor) -> list[Tensor]:
-        return [like.new_empty(0)] * self.group.size
-
-    def _for_one(self, tensor: Tensor, rank: int) -> list[Tensor]:
-        parts = self._for_none(tensor)
-        parts[rank] = tensor
-        return parts
-
-    def _counts(self, name: str, tensor: Tensor, array: Tensor, splits: list[int]) -> list[int]:
+    def _split(self, name: str, tensor: Tensor, array: Tensor, splits: list[int]) -> Blocks:
         """Splits count the rows of `tensor`, and plait the elements of `array`."""
-        size, rows = self.group.size, len(tensor) if tensor.dim() > 0 else 1
+        size, rows = self.group.size, (tensor.shape or (1,))[0]
         rows_each = splits or [rows // size] * size
         if len(rows_each) != size or sum(rows_each) != rows or min(rows_each) < 0:
             how = f"as {splits}" if splits else "evenly"
             raise ValueError(f"the {name}'s {rows} rows do not split {how} among {size} ranks")
         row = array.numel() // max(rows, 1)
-        return [count * row for count in rows_each]
+        return Blocks(array, [count * row for count in rows_each], None)
 
 
 _MS = timedelta(milliseconds=1)
@@ -387,11 +420,6 @@ def _pair(call: Call, input: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
     return call.source(input), call.target(output)
 
 
-def _mark_end(call: Call) -> None:
-    """Lists of different lengths then meet as different calls, and do not run into the next."""
-    call.comm.barrier(stream=call.stream)
-
-
 def _all_gather(call: Call, parts: Sequence[Tensor], input: Tensor) -> None:
     source = call.source(input)
     if _are_even(parts) and _is_packed(input):
@@ -399,10 +427,10 @@ def _all_gather(call: Call, parts: Sequence[Tensor], input: Tensor) -> None:
     else:
         array, counts, offsets = call.targets(parts)
         call.move(call.comm.all_gather, source, array, counts=counts, offsets=offsets)
+        call.confirm()
 
 
-def _all_to_all(call: Call, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
-    sources, targets = call.sources(inputs, outputs), call.targets(outputs)
+def _all_to_all(call: Call, sources: Blocks, targets: Blocks) -> None:
     call.move(
         call.comm.all_to_all,
         sources.array,
@@ -412,3 +440,4 @@ def _all_to_all(call: Call, outputs: Sequence[Tensor], inputs: Sequence[Tensor])
         recv_counts=targets.counts,
         recv_offsets=targets.offsets,
     )
+    call.confirm()

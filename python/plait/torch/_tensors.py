@@ -20,11 +20,11 @@ OPERATORS: dict[int, int] = {
     _Kind.BXOR.value: plait.BXOR,
 }
 
-_KNOWN_TYPES = frozenset(getattr(torch, name) for name in plait.DType.__members__)
+TYPES = {getattr(torch, dtype.name): dtype for dtype in plait.DType}
 
 
 def check_reducible(tensor: Tensor) -> None:
-    if tensor.dtype not in _KNOWN_TYPES:
+    if tensor.dtype not in TYPES:
         raise TypeError(f"plait can move {tensor.dtype} but not reduce it; convert it first")
 
 
@@ -37,7 +37,7 @@ def is_dense(tensor: Tensor) -> bool:
 
 def as_known_type(dense: Tensor) -> Tensor:
     """The same memory, as bytes if plait lacks its type."""
-    if dense.dtype in _KNOWN_TYPES:
+    if dense.dtype in TYPES:
         return dense
     start, memory = int(dense.storage_offset()) * dense.itemsize, dense.untyped_storage()
     empty = torch.empty(0, dtype=torch.uint8, device=dense.device)
