@@ -26,7 +26,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
-.PHONY: test-models test-wheel python-packages
+.PHONY: test-torch-suite test-models test-wheel python-packages
 .NOTPARALLEL:
 
 all:
@@ -56,6 +56,12 @@ test-models: need-build need-test $(VENV)/has-test python-packages
 
 test-wheel: need-build need-test $(VENV)/has-test
 	PLAIT_IFNAME=lo $(VENV)/bin/python -m pytest -q -p no:cacheprovider --noconftest tests/python/check_wheel.py
+
+# PyTorch's own tests of torch.distributed, with Gloo and with plait.
+test-torch-suite: need-build need-test $(VENV)/has-test python-packages
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target plait_python
+	PYTHONPATH=$(abspath $(BUILD))/python $(TORCH_PYTHON) -B tests/torch/suite.py $(BUILD)/torch-suite
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
@@ -88,8 +94,10 @@ format: need-lint $(VENV)/has-lint
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
-bench: need-build need-bench all
-	python3 -m bench --build $(BUILD) $(BENCH_FLAGS)
+bench: need-build need-bench python-packages
+	@$(call configure,$(BUILD),-DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=ON -DPython3_EXECUTABLE=$(TORCH_PYTHON))
+	@$(call compile,$(BUILD))
+	python3 -m bench --build $(BUILD) --python $(TORCH_PYTHON) $(BENCH_FLAGS)
 
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)

@@ -13,6 +13,7 @@ from bench.launch import measure_launch
 from bench.machine import describe_machine
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
+from bench.pytorch import TORCH_ROW_NAMES, measure_torch
 from bench.recovery import measure_joins, measure_recovery
 from bench.report import as_json, as_markdown, detail_table, summary_table
 from bench.results import Outcome, Results, Timing
@@ -21,6 +22,7 @@ from bench.settings import Arena, Setting, settings_of
 from bench.speed import measure_speed
 
 ROW_NAMES = [*(row.name for row in (*ROWS, LAUNCH, *RECOVERY_ROWS)), "footprint"]
+ROW_NAMES += TORCH_ROW_NAMES
 
 
 def row_list(text: str) -> list[str]:
@@ -51,12 +53,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=row_list, default=ROW_NAMES, help=f"any of: {', '.join(ROW_NAMES)}")
     add("--sizes", type=size_list, help="instead of each row's own, such as 8,4K,16M")
     add("--peers", help="only settings whose names contain one of these, such as mpich-5,ucx")
+    add("--python", default=sys.executable, help="an interpreter that has PyTorch")
     add("--quick", action="store_true", help="short runs, against the strongest settings only")
     return parser.parse_args()
 
 
 def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list[Setting]:
-    peers = find_peers()
+    peers = find_peers() if arenas else []
     chosen = []
     for arena in (arena for arena in Arena if arena in arenas):
         offered = [setting for peer in peers for setting in settings_of(peer, arena)]
@@ -71,9 +74,9 @@ def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list
     return chosen
 
 
-def describe_conditions(settings: Sequence[Setting], quick: bool) -> str:
+def describe_conditions(settings: Sequence[Setting], others: Sequence[str], quick: bool) -> str:
     peers = sorted({f"{FAMILIES[s.peer.family]} {s.peer.version}" for s in settings})
-    parts = [describe_machine(), ", ".join(peers), "a quick run" if quick else ""]
+    parts = [describe_machine(), ", ".join([*peers, *others]), "a quick run" if quick else ""]
     return "; ".join(part for part in parts if part) + "."
 
 
@@ -97,9 +100,15 @@ def measure(options: argparse.Namespace) -> Results:
             timings.append(recovery)
         timings += measure_joins(drivers, row.ranks, options.quick)
     costs = measure_footprint(drivers) if "footprint" in options.rows else []
+    others: list[str] = []  # peers beside the MPIs
+    if set(TORCH_ROW_NAMES) & set(options.rows):
+        torch_outcomes, torch_costs, gloo = measure_torch(
+            options.python, drivers.build, options.rows, options.sizes, options.quick
+        )
+        outcomes, costs, others = outcomes + torch_outcomes, costs + torch_costs, [*others, gloo]
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(
-        describe_conditions(settings, options.quick), outcomes, costs, timings, variables
+        describe_conditions(settings, others, options.quick), outcomes, costs, timings, variables
     )
 
 

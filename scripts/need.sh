@@ -29,7 +29,7 @@ test,emulated   libcmocka-dev           has_library cmocka
 test            g++                     has c++
 test            iproute2                has ip
 test            util-linux              has unshare
-test,lint       python3-venv            has_module ensurepip
+test,lint,bench python3-venv            has_module ensurepip
 test,lint,bench python3-dev             has_python_headers
 test,bench      openmpi-bin             has mpirun.openmpi
 test,bench      mpich                   has mpirun.mpich

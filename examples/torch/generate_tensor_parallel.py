@@ -1,13 +1,12 @@
 """Generates text with a GPT-2 model whose layers are split between the ranks.
 
-    torchrun --standalone --nproc-per-node 2 generate_tensor_parallel.py "The ranks agreed that"
+torchrun --standalone --nproc-per-node 2 generate_tensor_parallel.py "The ranks agreed that"
 """
 
 import argparse
 import time
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from transformers import AutoTokenizer, GPT2LMHeadModel

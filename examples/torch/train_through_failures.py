@@ -1,7 +1,7 @@
 """DDP training that goes on when ranks are killed.
 
-    torchrun --standalone --nproc-per-node 3 train_through_failures.py
-    kill -9 PID    # of any rank, in another terminal
+torchrun --standalone --nproc-per-node 3 train_through_failures.py
+kill -9 PID    # of any rank, in another terminal
 """
 
 import argparse

@@ -23,13 +23,22 @@ suite = importlib.import_module("torch.testing._internal.distributed.distributed
 importlib.import_module("torch._dynamo")  # or every rank of many tests would
 
 
+class AlsoGloo(str):
+    """Some tests set up their models only if they find that name."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other):
+        return other in ("gloo", str(self))
+
+
 class Tests(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
     def setUp(self):
         super().setUp()
         self._start_processes(FORK.Process)
 
     def run_test(self, *arguments):
-        assert dist.get_backend() == suite.BACKEND
+        assert dist.group.WORLD.name() == os.environ["BACKEND"]
         super().run_test(*arguments)
 
 
@@ -42,7 +51,7 @@ def outcome_of(name, log):
 
 
 def run_all(backend, names, folder):
-    suite.BACKEND = os.environ["BACKEND"] = backend
+    suite.BACKEND, os.environ["BACKEND"] = AlsoGloo(backend), backend
     terminal, outcomes = os.dup(2), {}
     with (folder / f"{backend}.log").open("w") as log:
         os.dup2(log.fileno(), 2)

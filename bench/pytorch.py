@@ -1,0 +1,82 @@
+"""Measures the PyTorch back end beside Gloo, both through torch.distributed."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from bench.machine import cores
+from bench.process import BenchError, run_for_records
+from bench.results import Cost, Duel, Outcome, Point
+from bench.rows import KIB, MIB, Row
+from bench.settings import MALLOC, PLAIT_ON_LOOPBACK
+
+DRIVER = Path(__file__).resolve().parent / "driver" / "versus_gloo.py"
+SMALL, LARGE = (8, 4 * KIB, 64 * KIB), (128 * KIB, MIB, 16 * MIB, 128 * MIB)
+OTHER_SIZES = (8, 64 * KIB, 8 * MIB)
+OTHER_OPERATIONS = {
+    "async_all_reduce": "asynchronous all-reduce",
+    "coalesced_all_reduce": "coalesced all-reduce",
+    "sparse_all_reduce": "sparse all-reduce",
+    "reduce": "reduce",
+    "broadcast": "broadcast",
+    "all_gather": "all-gather",
+    "all_gather_list": "all-gather, list",
+    "reduce_scatter": "reduce-scatter",
+    "all_to_all": "all-to-all",
+    "gather": "gather",
+    "scatter": "scatter",
+    "send_recv": "send/receive, round trip",
+}
+CALL_LIMIT_US = 2.0
+
+
+def _row(name: str, title: str, sizes: Sequence[int] = (0,)) -> Row:
+    return Row(f"torch_{name}", f"PyTorch {title}", 1, floor=1, sizes=sizes, operation=name)
+
+
+TORCH_ROWS = (
+    *(
+        Row(f"torch_{name}_{t}", f"PyTorch {t} all-reduce, {name}", goal, goal, sizes, dtype=t)
+        for t in ("f32", "bf16")
+        for name, goal, sizes in (("small", 15, SMALL), ("large", 3, LARGE))
+    ),
+    *(_row(name, title, OTHER_SIZES) for name, title in OTHER_OPERATIONS.items()),
+    _row("barrier", "barrier"),
+    _row("ddp", "DDP, a step"),
+    _row("decode", "tensor parallelism, a token"),
+)
+TORCH_ROW_NAMES = [*(row.name for row in TORCH_ROWS), "python_call"]
+
+# Gloo is at its best when the thread that it wakes does not take the core from the caller. Ranks
+# that are left alone can do better where there are cores to spare.
+PLACEMENTS = ("pinned+batch", "unpinned")
+
+
+def measure_torch(
+    python: str, build: Path, names: Sequence[str], sizes: Sequence[int] | None, quick: bool
+) -> tuple[list[Outcome], list[Cost], str]:
+    """Also returns the peer's name and version."""
+    if len(cores()) < 2:
+        raise BenchError("the PyTorch rows need two cores")
+    rows = [row for row in TORCH_ROWS if row.name in names]
+    outcomes = [
+        Outcome(row, [Point(size) for size in (sizes if sizes and any(row.sizes) else row.sizes)])
+        for row in rows
+    ]
+    entries = [(outcome.row, point) for outcome in outcomes for point in outcome.points]
+    placements = PLACEMENTS[: 1 if quick else None]
+    print(f"PyTorch, {len(entries)} cases: gloo+{', gloo+'.join(placements)}", file=sys.stderr)
+
+    command = [python, str(DRIVER), ",".join(map(str, cores()[:2])), ",".join(placements)]
+    command += [f"{row.operation}:{row.dtype}:{point.size}" for row, point in entries]
+    variables = MALLOC | PLAIT_ON_LOOPBACK | {"GLOO_SOCKET_IFNAME": "lo"}
+    variables["PYTHONPATH"] = str(build / "python")
+    *records, alone = run_for_records(command, variables, len(placements) * len(entries) + 1)
+    for (_, point), record in zip(entries * len(placements), records, strict=True):
+        point.finals.append(Duel.of(f"gloo+{record['placement']}", record["plait"], record["gloo"]))
+
+    call = Cost(
+        "a call from Python, on one rank", median(alone["call"]) * 1e6, CALL_LIMIT_US, " µs"
+    )
+    return outcomes, [call] if "python_call" in names else [], f"Gloo of PyTorch {alone['torch']}"
