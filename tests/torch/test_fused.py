@@ -70,10 +70,10 @@ def test_a_process_group_serves_as_the_group(rank):
         )
         assert y.tolist() == [[2], [4]]
     assert pending.wait() and total == 2
+    foreign = dist.new_group(backend="gloo")
     with pytest.raises(plait.ArgumentError, match="gloo"):
-        plait.all_gather_matmul(
-            torch.ones(1, 1), torch.ones(1, 1), group=dist.new_group(backend="gloo")
-        )
+        plait.all_gather_matmul(torch.ones(1, 1), torch.ones(1, 1), group=foreign)
+    rank.meet()
 
 
 @ranks(2)
