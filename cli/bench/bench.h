@@ -34,7 +34,8 @@ int sweep(const bench_options *options);
 /* Runs this command again as each rank, leaving out the words that are NULL. */
 int start_ranks(int ranks, int argc, char **argv);
 
-/* plait bench matmul, which is argv[1]. */
+/* plait bench kv and plait bench matmul, whose name is argv[1]. */
+int kv_command(int argc, char **argv);
 int matmul_command(int argc, char **argv);
 
 /* A usage error unless the root is one of `ranks`. */

@@ -39,7 +39,7 @@ static const char help[] =
     "\n"
     "COLLECTIVE is all_reduce (the default), reduce, broadcast, all_gather, reduce_scatter,\n"
     "all_to_all, all_gather_v, reduce_scatter_v, all_to_all_v, gather, scatter, sendrecv,\n"
-    "barrier or all. For fused products, see plait bench matmul --help.\n"
+    "barrier or all. See also plait bench kv --help, and plait bench matmul --help.\n"
     "\n"
     "  -n, --ranks N          start N ranks on this host\n"
     "  -b, --minbytes SIZE    first size, with K, M or G for powers of 1024 (default: 8)\n"
@@ -166,6 +166,8 @@ int bench_command(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "matmul") == 0)
         return matmul_command(argc, argv);
+    if (argc > 1 && strcmp(argv[1], "kv") == 0)
+        return kv_command(argc, argv);
     bench_options options = {
         .collectives = {0, 1},
         .types = {PLAIT_F32, PLAIT_F32 + 1},
