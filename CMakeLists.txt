@@ -31,6 +31,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(compat)
 add_subdirectory(examples)
 include(cmake/install.cmake)
 if(PLAIT_BUILD_PYTHON OR PLAIT_BUILD_TESTS)
