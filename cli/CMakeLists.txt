@@ -7,11 +7,12 @@ add_library(plait_cli_objects OBJECT
   bench/matmul.c bench/matmul_command.c
   trace/command.c trace/diagnose.c trace/dump.c trace/files.c trace/job.c trace/perfetto.c
   trace/pickle.c trace/torch.c trace/words.c
-  launch/bind.c launch/descendants.c launch/environment.c launch/join_file.c launch/launch.c
+  launch/bind.c launch/descendants.c launch/dropins.c launch/environment.c launch/join_file.c
+  launch/launch.c
   launch/lines.c launch/output.c launch/restarts.c launch/signals.c launch/start.c
   launch/supervise.c launch/topology.c)
 target_include_directories(plait_cli_objects PUBLIC .)
-target_link_libraries(plait_cli_objects PUBLIC plait PkgConfig::JANSSON Threads::Threads)
+target_link_libraries(plait_cli_objects PUBLIC plait PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(plait_cli)
 target_link_libraries(plait_cli PRIVATE plait_cli_objects)

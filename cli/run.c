@@ -1,6 +1,7 @@
 /* plait run: turns the command line into a job for the launcher. */
 #include "args.h"
 #include "commands.h"
+#include "launch/dropins.h"
 #include "launch/launch.h"
 
 #include <limits.h>
@@ -9,7 +10,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NNODES = FIRST_LONG_ONLY_OPTION, NODE_RANK, ROOT, BIND, GRACE, NO_LABEL, MAX_RESTARTS };
+enum {
+    NNODES = FIRST_LONG_ONLY_OPTION,
+    NODE_RANK,
+    ROOT,
+    BIND,
+    GRACE,
+    NO_LABEL,
+    MAX_RESTARTS,
+    NCCL,
+    HCCL,
+    HOST_DEVICES,
+    PROXY
+};
 
 static const struct option options[] = {
     {"ranks", required_argument, NULL, 'n'},
@@ -20,6 +33,10 @@ static const struct option options[] = {
     {"nnodes", required_argument, NULL, NNODES},
     {"node-rank", required_argument, NULL, NODE_RANK},
     {"root", required_argument, NULL, ROOT},
+    {"nccl", no_argument, NULL, NCCL},
+    {"hccl", no_argument, NULL, HCCL},
+    {"host-devices", required_argument, NULL, HOST_DEVICES},
+    {"proxy", no_argument, NULL, PROXY},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -39,6 +56,12 @@ static void print_help(void)
         "                      them in with plait_comm_shrink and plait_comm_replace (default: 0)\n"
         "  -h, --help          show this text\n"
         "\n"
+        "To run a program that was written for NCCL or HCCL, with -n 1 as the default:\n"
+        "  --nccl, --hccl      load plait's drop-in in place of that library\n"
+        "  --host-devices N    make N devices of the host's memory, 1 to %d; with a drop-in they\n"
+        "                      stand in for the CUDA runtime or ACL, and run no kernels\n"
+        "  --proxy             with --nccl: move data in a server for each rank, which may die\n"
+        "\n"
         "To span hosts, run it on each with the same N, and the same PLAIT_TOKEN unless they\n"
         "share a home directory:\n"
         "  --nnodes M          how many nodes there are (default: 1)\n"
@@ -46,7 +69,7 @@ static void print_help(void)
         "  --root HOST:PORT    an address of node 0, where ranks meet (default: PLAIT_ROOT)\n"
         "\n"
         "Example: plait run -n 4 ./train README.md\n",
-        MAX_LOCAL_RANKS, DEFAULT_GRACE_S);
+        MAX_LOCAL_RANKS, DEFAULT_GRACE_S, PLAIT_MAX_DEVICES);
 }
 
 static bool parse_bind(const char *text)
@@ -98,6 +121,7 @@ static void settle_nodes(job_spec *job, const char *node_rank)
 int run_command(int argc, char **argv)
 {
     job_spec job = JOB_SPEC_DEFAULTS;
+    dropin_choice dropins = {0};
     const char *node_rank = NULL;
     for (int option; (option = next_option(argc, argv, "+:n:h", options)) != -1;) {
         switch (option) {
@@ -125,16 +149,32 @@ int run_command(int argc, char **argv)
         case ROOT:
             job.root = optarg;
             break;
+        case NCCL:
+            dropins.nccl = true;
+            break;
+        case HCCL:
+            dropins.hccl = true;
+            break;
+        case HOST_DEVICES:
+            dropins.host_devices = parse_int("--host-devices", optarg, 1, PLAIT_MAX_DEVICES);
+            break;
+        case PROXY:
+            dropins.proxy = true;
+            break;
         default:
             print_help();
             return EXIT_SUCCESS;
         }
     }
+    if (dropins.proxy && !dropins.nccl)
+        usage_error("--proxy serves NCCL programs only; add --nccl");
+    if (job.local_ranks == 0 && (dropins.nccl || dropins.hccl))
+        job.local_ranks = 1; /* many such programs drive all devices from one process */
     if (job.local_ranks == 0)
         usage_error("say how many ranks to start, before the program: plait run -n 2 PROGRAM");
     if (optind == argc)
         usage_error("name the program to run: plait run -n %d PROGRAM", job.local_ranks);
     settle_nodes(&job, node_rank);
     job.argv = argv + optind;
-    return launch(&job);
+    return dropins_prepare(&dropins) ? launch(&job) : EXIT_FAILURE;
 }
