@@ -89,7 +89,8 @@ typedef struct binding {
 
 /* Each ends with a NULL name. */
 extern const binding array_bindings[], collective_bindings[], comm_bindings[], device_bindings[],
-    group_bindings[], handle_bindings[], info_bindings[], matmul_bindings[], stream_bindings[];
+    group_bindings[], handle_bindings[], info_bindings[], kv_bindings[], kv_transfer_bindings[],
+    matmul_bindings[], pair_bindings[], stream_bindings[];
 
 /* What Python calls: `capsule` holds the binding. */
 PyObject *call_binding(PyObject *capsule, PyObject *const *arguments, Py_ssize_t count);

@@ -1,4 +1,5 @@
-/* What the library says of itself: its version, its abilities and its flight recorder. */
+/* What the library says of itself: its version, its abilities, rank tables and its flight recorder.
+ */
 #include "binding.h"
 
 static void version(call *c)
@@ -6,21 +7,40 @@ static void version(call *c)
     GIVE(c, PyUnicode_FromString(plait_version()));
 }
 
+/* Adds a new reference to the list that the call gives. */
+static void append(call *c, PyObject *row)
+{
+    c->failed = row == NULL || PyList_Append(c->result, row) != 0;
+    Py_XDECREF(row);
+}
+
 static void add_fact(const plait_fact *fact, void *context)
 {
     call *c = context;
-    if (c->failed)
-        return;
-    PyObject *row =
-        Py_BuildValue("ssN", fact->section, fact->name, PyUnicode_DecodeFSDefault(fact->value));
-    c->failed = row == NULL || PyList_Append(c->result, row) != 0;
-    Py_XDECREF(row);
+    if (!c->failed)
+        append(c, Py_BuildValue("ssN", fact->section, fact->name,
+                                PyUnicode_DecodeFSDefault(fact->value)));
 }
 
 static void describe(call *c)
 {
     GIVE(c, PyList_New(0));
     CHECK(c, plait_describe(add_fact, c));
+}
+
+static void rank_table(call *c)
+{
+    plait_rank_table *table = NULL;
+    const char *path = take_text(c);
+    RUN(c, plait_rank_table_read(path, &table));
+    GIVE(c, PyList_New(0));
+    for (int rank = 0; !c->failed && rank < plait_rank_table_ranks(table); rank++) {
+        const plait_rank_entry *e = plait_rank_table_entry(table, rank);
+        append(c, Py_BuildValue("ssssiiiii", e->server_id, e->host_ip, e->device_ip, e->backup_ip,
+                                e->server, e->device_id, e->host_port, e->device_port,
+                                e->backup_port));
+    }
+    plait_rank_table_free(table);
 }
 
 /* A dump, carried from a thread that does not have the GIL. */
@@ -61,6 +81,7 @@ static void trace_set_prefix(call *c)
 const binding info_bindings[] = {
     {"version", version},
     {"describe", describe},
+    {"rank_table", rank_table},
     {"trace_request", trace_request},
     {"trace_dump", trace_dump},
     {"trace_set_prefix", trace_set_prefix},

@@ -2,8 +2,9 @@
 #include "binding.h"
 
 static const binding *const areas[] = {
-    array_bindings,  collective_bindings, comm_bindings,   device_bindings, group_bindings,
-    handle_bindings, info_bindings,       matmul_bindings, stream_bindings,
+    array_bindings,       collective_bindings, comm_bindings, device_bindings,
+    group_bindings,       handle_bindings,     info_bindings, kv_bindings,
+    kv_transfer_bindings, matmul_bindings,     pair_bindings, stream_bindings,
 };
 
 static bool add_function(PyObject *module, const binding *b)

@@ -6,7 +6,7 @@
 
 from plait import _core, trace
 from plait._core import Array
-from plait.arrays import empty, view
+from plait.arrays import empty, from_address, view
 from plait.communicator import (
     ANY_SOURCE,
     Communicator,
@@ -50,6 +50,7 @@ from plait.products import (
     matmul_all_reduce,
     matmul_reduce_scatter,
 )
+from plait.rank_tables import RankEntry, read_rank_table
 from plait.streams import Event, Notify, Stream
 from plait.types import DType, Op, Order, Path
 
@@ -98,6 +99,7 @@ __all__ = [
     "Path",
     "PeerError",
     "Property",
+    "RankEntry",
     "Receipt",
     "Request",
     "RevokedError",
@@ -121,6 +123,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "from_address",
     "group",
     "info",
     "init",
@@ -136,6 +139,7 @@ __all__ = [
     "matmul_all_reduce",
     "matmul_reduce_scatter",
     "prefix",
+    "read_rank_table",
     "trace",
     "uint8",
     "uint16",

@@ -24,6 +24,11 @@ def empty(shape: Shape, dtype: object = DType.float32) -> Array:
     return _core.empty(dimensions(shape), DType.of(dtype))
 
 
+def from_address(address: int, shape: Shape, dtype: object, owner: object = None) -> Array:
+    """An array over memory of the host or of a device, on the caller's word. It keeps `owner`."""
+    return _core.wrap(address, dimensions(shape), DType.of(dtype), owner)
+
+
 def view(array: ArrayLike, dtype: object = None, shape: Shape | None = None) -> Array:
     """The same memory as a plait.Array. With only a `dtype` of another size, the view is flat."""
     plain = _core.view(array)
