@@ -1,5 +1,6 @@
 import os
 import select
+import signal
 import subprocess
 import sys
 import textwrap
@@ -71,6 +72,10 @@ class Child(subprocess.Popen):
 
     def say(self, line=""):
         self.stdin.write(f"{line}\n".encode())
+
+    def freeze(self):
+        self.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
 
     def finish(self):
         output = self.communicate(timeout=PATIENCE_S)[0].decode()
