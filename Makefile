@@ -7,6 +7,7 @@ CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 SEED ?= 1
 ROUNDS ?= 1000
+GPU_DEPS ?= $(wildcard gpu-deps)
 
 # The virtual environment is made once, and serves every checkout. PLAIT_PYTHON names an interpreter
 # that has PyTorch already, to use in place of a download; nothing is installed into it.
@@ -65,6 +66,13 @@ test-torch-suite: need-build need-test $(VENV)/has-test python-packages
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
+
+# With a folder from `make gpu-deps`, it installs nothing.
+test-gpu: $(if $(GPU_DEPS),,need-build need-gpu)
+	JOBS=$(JOBS) CMAKE_FLAGS='$(CMAKE_FLAGS)' tests/gpu/run.sh $(BUILD)/gpu $(GPU_DEPS)
+
+gpu-deps: need-build need-gpu
+	tests/gpu/pack.sh $(or $(GPU_DEPS),gpu-deps)
 
 chaos: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))

@@ -15,6 +15,7 @@ function(check_vendor_header header source)
   find_path(PLAIT_FOLDER_OF_${name} ${header} HINTS ${PLAIT_CUDA_INCLUDE})
   if(PLAIT_CHECK_VENDOR_HEADERS AND PLAIT_CUDA_INCLUDE AND PLAIT_FOLDER_OF_${name})
     add_library(check_${name} OBJECT ${source})
+    target_compile_definitions(check_${name} PRIVATE VENDOR_CHECK_IS_STRICT=$<BOOL:${PLAIT_WERROR}>)
     target_include_directories(check_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include
                                ${PROJECT_SOURCE_DIR}/src)
     target_include_directories(check_${name} SYSTEM PRIVATE ${PLAIT_FOLDER_OF_${name}}

@@ -26,6 +26,7 @@ build           pkg-config              has pkg-config
 build           libjansson-dev          has_library jansson
 build           libsodium-dev           has_library libsodium
 test,emulated   libcmocka-dev           has_library cmocka
+gpu             libcmocka-dev           has_library cmocka
 test            g++                     has c++
 test            iproute2                has ip
 test            util-linux              has unshare

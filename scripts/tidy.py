@@ -28,6 +28,8 @@ def main() -> None:
     build, *sources = map(Path, sys.argv[1:])
     database = json.loads((build / "compile_commands.json").read_text())
     built = {Path(entry["file"]).resolve() for entry in database}
+    # A check against a vendor's header is built only where that header is installed.
+    sources = [s for s in sources if s.parent.name != "checks" or s.resolve() in built]
 
     def is_clean(source: Path) -> bool:
         command = ["clang-tidy", "--quiet", str(source), *compiler_options(source, build, built)]

@@ -31,7 +31,6 @@
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                                              \
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                                       \
-    X(CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, 1)                                                        \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
     X(CU_STREAM_WAIT_VALUE_GEQ, 0)                                                                 \
@@ -58,6 +57,10 @@ typedef struct CUuuid {
 typedef struct CUipcMemHandle {
     char reserved[64];
 } CUipcMemHandle;
+#endif
+
+#if !defined(CUDA_VERSION) || CUDA_VERSION < 12080
+enum { CU_MEMCPY_SRC_ACCESS_ORDER_STREAM = 1 };
 
 typedef struct CUmemcpyAttributes {
     unsigned srcAccessOrder;

@@ -33,17 +33,6 @@ plait_status stream_check(plait_stream *stream)
     return status == PLAIT_OK ? worker_start(stream) : status;
 }
 
-void stream_retain(plait_stream *stream)
-{
-    stream->holders++;
-}
-
-void stream_release(plait_stream *stream)
-{
-    if (--stream->holders == 0)
-        free(stream);
-}
-
 static plait_status make(plait_device *device, bool borrow, void *native, plait_stream **out)
 {
     plait_stream *stream = allocate(sizeof(*stream));
@@ -54,7 +43,6 @@ static plait_status make(plait_device *device, bool borrow, void *native, plait_
     stream->is_borrowed = borrow;
     stream->maker = pthread_self();
     stream->references = 1;
-    stream->holders = 1;
     stream->generation = process_generation;
     pthread_mutex_init(&stream->worker.submitting, NULL);
     pthread_mutex_init(&stream->worker.lock, NULL);

@@ -29,8 +29,4 @@ void stream_enqueue(plait_stream *stream, stream_task *task);
  * earlier failure is waiting. Any thread may call it. */
 void stream_fail(plait_stream *stream, plait_status status);
 
-/* Keeps the handle good for stream_fail, and nothing else, even if the stream is destroyed. */
-void stream_retain(plait_stream *stream);
-void stream_release(plait_stream *stream);
-
 #endif

@@ -29,8 +29,7 @@ struct plait_stream {
     bool is_borrowed; /* `native` is the application's */
     bool is_default;  /* it is what wrapping NULL gives */
     pthread_t maker;
-    uint64_t references; /* the application's */
-    _Atomic int holders; /* of this memory; the references count as one */
+    uint64_t references;
     unsigned generation;
     worker worker;
 };

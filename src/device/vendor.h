@@ -28,11 +28,13 @@ typedef struct vendor_symbol {
 #define VENDOR_CONSTANT(name, value) name = (value),
 
 /* For a file that includes the vendor's header before our table. A name that the header turns into
- * another, such as its _v2, is an older ABI. */
+ * another, such as its _v2, is an older ABI. That still works, so only a strict build objects. */
 #define VENDOR_CHECK_CALL(result, name, parameters)                                                \
-    _Static_assert(__builtin_types_compatible_p(__typeof__(name), result parameters),              \
-                   #name " has another type in the vendor's header");                              \
-    _Static_assert(sizeof(#name) == sizeof(VENDOR_TEXT(name)), #name " has a newer version");
+    _Static_assert(sizeof(#name) == sizeof(VENDOR_TEXT(name))                                      \
+                       ? __builtin_types_compatible_p(__typeof__(name), result parameters)         \
+                       : !VENDOR_CHECK_IS_STRICT,                                                  \
+                   #name " has another type or a newer version in the vendor's header");
+#define VENDOR_CHECK_NOTHING(result, name, parameters)
 #define VENDOR_CHECK_CONSTANT(name, value)                                                         \
     _Static_assert((name) == (value), #name " has another value in the vendor's header");
 #define VENDOR_TEXT(name) #name

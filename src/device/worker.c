@@ -40,7 +40,7 @@ static void free_stream(plait_stream *stream)
 {
     counter_release(stream->worker.reached);
     counter_release(stream->worker.released);
-    stream_release(stream);
+    free(stream);
 }
 
 static void *run_worker(void *argument)

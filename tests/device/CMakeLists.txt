@@ -9,6 +9,9 @@ add_topics(${topics})
 foreach(topic ${topics})
   target_link_libraries(test_device_${topic} PRIVATE device_conformance)
 endforeach()
+foreach(topic ${conformance})
+  set_tests_properties(device_${topic} PROPERTIES LABELS conformance)
+endforeach()
 
 # A stand-in has taken the name libcuda.so.1, and the library that plait wants is behind it.
 add_test(NAME device_behind_a_stand_in COMMAND plait_cli info)
