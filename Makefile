@@ -8,6 +8,7 @@ BENCH_FLAGS ?=
 SEED ?= 1
 ROUNDS ?= 1000
 GPU_DEPS ?= $(wildcard gpu-deps)
+KILLS ?= 500
 
 # The virtual environment is made once, and serves every checkout. PLAIT_PYTHON names an interpreter
 # that has PyTorch already, to use in place of a download; nothing is installed into it.
@@ -28,6 +29,7 @@ run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .PHONY: test-torch-suite test-models test-wheel python-packages
+.PHONY: test-proxy-kills
 .NOTPARALLEL:
 
 all:
@@ -78,6 +80,13 @@ chaos: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target chaos
 	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
+
+test-proxy-kills: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target compat_programs
+	folder=$$(mktemp -d) && trap 'rm -r $$folder' EXIT && cd $$folder && \
+	  PLAIT_PROXY_SILENCE_MS=400 $(abspath $(BUILD))/bin/plait run -n 3 --nccl --proxy \
+	  $(abspath $(BUILD))/bin/nccl_kills seeded_kills $(SEED) $(KILLS)
 
 # Needs PyTorch's torchfrtrace: on the PATH, or named by TORCHFRTRACE.
 test-torchfrtrace: need-build need-test $(VENV)/has-test

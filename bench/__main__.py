@@ -11,6 +11,7 @@ from bench.drivers import Drivers
 from bench.footprint import measure_footprint
 from bench.launch import measure_launch
 from bench.machine import describe_machine
+from bench.nccl import NCCL_ROW_NAMES, measure_nccl
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
 from bench.pytorch import TORCH_ROW_NAMES, measure_torch
@@ -23,6 +24,7 @@ from bench.speed import measure_speed
 
 ROW_NAMES = [*(row.name for row in (*ROWS, LAUNCH, *RECOVERY_ROWS)), "footprint"]
 ROW_NAMES += TORCH_ROW_NAMES
+ROW_NAMES += NCCL_ROW_NAMES
 
 
 def row_list(text: str) -> list[str]:
@@ -106,6 +108,9 @@ def measure(options: argparse.Namespace) -> Results:
             options.python, drivers.build, options.rows, options.sizes, options.quick
         )
         outcomes, costs, others = outcomes + torch_outcomes, costs + torch_costs, [*others, gloo]
+    if set(NCCL_ROW_NAMES) & set(options.rows):
+        nccl_outcomes, nccl_costs = measure_nccl(drivers, options.rows, options.sizes)
+        outcomes, costs = outcomes + nccl_outcomes, costs + nccl_costs
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(
         describe_conditions(settings, others, options.quick), outcomes, costs, timings, variables

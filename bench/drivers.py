@@ -19,6 +19,10 @@ class Drivers:
     def plait(self) -> Path:
         return self.build / "bin" / "plait"
 
+    @property
+    def nccl(self) -> Path:
+        return self.build / "lib" / "plait" / "libnccl.so.2"
+
     def versus(self, peer: Peer) -> Path:
         return self._program("versus", ("gate", "calls_mpi", *WORKLOAD_PARTS), peer)
 
@@ -40,8 +44,17 @@ class Drivers:
     def footprint(self) -> Path:
         return self._program("footprint", WORKLOAD_PARTS, None)
 
+    def nccl_call(self) -> Path:
+        flags = (f"-I{INCLUDE.parent}/compat", str(self.nccl), f"-Wl,-rpath,{self.nccl.parent}")
+        return self._program("nccl_call", (), None, flags=flags)
+
     def _program(
-        self, name: str, parts: tuple[str, ...], peer: Peer | None, with_plait: bool = True
+        self,
+        name: str,
+        parts: tuple[str, ...],
+        peer: Peer | None,
+        with_plait: bool = True,
+        flags: tuple[str, ...] = (),
     ) -> Path:
         program = self.build / "bench" / (peer.name if peer else "plait") / name
         inputs = [Path(__file__), *SOURCES.iterdir(), *INCLUDE.glob("plait/*.h")]
@@ -52,6 +65,7 @@ class Drivers:
         command = [str(peer.mpicc) if peer else "cc", "-o", str(program), f"-I{INCLUDE}"]
         command += ["-std=c11", "-D_GNU_SOURCE", "-O2", "-g"]
         command += [str(SOURCES / f"{part}.c") for part in (name, *parts)]
+        command += flags
         if with_plait:
             command += [f"-L{self.build}/lib", f"-Wl,-rpath,{self.build}/lib", "-lplait"]
         if peer:

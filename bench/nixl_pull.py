@@ -35,7 +35,9 @@ class End:
         table = np.zeros((blocks, 3), np.uint64)
         table[:, 0] = (self.far_base if far else self.base) + np.arange(blocks) * block_bytes
         table[:, 1] = block_bytes
-        return self.agent.prep_xfer_dlist(self.far_name if far else "NIXL_INIT_AGENT", table, "DRAM")
+        return self.agent.prep_xfer_dlist(
+            self.far_name if far else "NIXL_INIT_AGENT", table, "DRAM"
+        )
 
 
 def hold(pool_bytes: int, pipe: Connection) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from bench.drivers import Drivers
 from bench.machine import cores
 from bench.process import BenchError, run_for_records
 from bench.results import Cost, Duel, Outcome, Point
-from bench.rows import KIB, MIB, Row
+from bench.rows import KIB, MIB, SIZES, Row
 from bench.settings import MALLOC, PLAIT_ON_LOOPBACK
 
 DRIVER = Path(__file__).resolve().parent / "driver" / "versus_gloo.py"
@@ -42,6 +43,7 @@ TORCH_ROWS = (
         for name, goal, sizes in (("small", 15, SMALL), ("large", 3, LARGE))
     ),
     *(_row(name, title, OTHER_SIZES) for name, title in OTHER_OPERATIONS.items()),
+    Row("proxy_gloo", "all-reduce by proxy, against Gloo", 1, 1, SIZES, "proxy_all_reduce"),
     _row("barrier", "barrier"),
     _row("ddp", "DDP, a step"),
     _row("decode", "tensor parallelism, a token"),
@@ -71,6 +73,7 @@ def measure_torch(
     command = [python, str(DRIVER), ",".join(map(str, cores()[:2])), ",".join(placements)]
     command += [f"{row.operation}:{row.dtype}:{point.size}" for row, point in entries]
     variables = MALLOC | PLAIT_ON_LOOPBACK | {"GLOO_SOCKET_IFNAME": "lo"}
+    variables["BENCH_NCCL"] = str(Drivers(build).nccl)
     variables["PYTHONPATH"] = str(build / "python")
     *records, alone = run_for_records(command, variables, len(placements) * len(entries) + 1)
     for (_, point), record in zip(entries * len(placements), records, strict=True):

@@ -16,7 +16,7 @@ def compiler_options(source: Path, build: Path, built: set[Path]) -> list[str]:
     if source.resolve() in built:
         target = TARGETS.get(source.name)
         return ["-p", str(build), *([f"--extra-arg=--target={target}"] if target else [])]
-    options = ["--", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-Iinclude"]
+    options = ["--", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-Iinclude", "-Icompat"]
     options.append("-std=c++11" if source.suffix == ".cpp" else "-std=c11")
     if source.parts[0] == "bench":
         mpi = subprocess.check_output(["pkg-config", "--cflags-only-I", "mpich"], text=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from nccl_binding import Nccl
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 from torch.nn.parallel import DistributedDataParallel
@@ -42,6 +43,7 @@ def workload_of(case: str, group: Any) -> Workload:
     halves, sixteenths = list(y.chunk(RANKS)), list(x.chunk(16))
     calls: dict[str, Callable[..., Any]] = {
         "all_reduce": partial(dist.all_reduce, x),
+        "proxy_all_reduce": partial(dist.all_reduce, x),
         "async_all_reduce": lambda group: dist.all_reduce(x, group=group, async_op=True).wait(),
         "coalesced_all_reduce": partial(dist.all_reduce_coalesced, sixteenths),
         "reduce": partial(dist.reduce, x, 0),
@@ -55,9 +57,18 @@ def workload_of(case: str, group: Any) -> Workload:
         "send_recv": partial(_round_trip, x, y, rank),
         "barrier": dist.barrier,
     }
-    return Workload(
-        partial(calls[operation], group=group), lambda: result, partial(x.fill_, rank + 1)
-    )
+    run: Callable[[], object] = partial(calls[operation], group=group)
+    if operation == "proxy_all_reduce" and dist.get_backend(group) == "plait":
+        run = _all_reduce_by_proxy(x)
+    return Workload(run, lambda: result, partial(x.fill_, rank + 1))
+
+
+def _all_reduce_by_proxy(x: Tensor) -> Callable[[], None]:
+    """Through the NCCL drop-in, in place on ordinary memory: the proxy's hardest case."""
+    nccl = Nccl()
+    dist.broadcast_object_list(meeting := [nccl.unique_id()])
+    comm = nccl.join(meeting[0], dist.get_rank(), RANKS, proxy=True)
+    return nccl.all_reduce(comm, x.data_ptr(), x.data_ptr(), x.nbytes)
 
 
 def _round_trip(x: Tensor, y: Tensor, rank: int, group: Any) -> None:

@@ -1,8 +1,8 @@
 /* Cuts a call into pieces that the server can reach, and that are safe to run again.
  *
  * Buffers that can be lent, and do not overlap, go whole. Otherwise each piece takes a stretch of
- * every block. An in-place piece reads a copy of its input, which stays on the stage until all ranks
- * have the result. */
+ * every block. An in-place piece reads a copy of its input, which stays on the stage until all
+ * ranks have the result. */
 #include "proxy/channel.h"
 
 #include <string.h>
@@ -77,8 +77,10 @@ static plait_status run_piece(const job *j, size_t start, size_t count)
     char *to = outputs > 0 ? (char *)j->call.recv + start * j->element_bytes : NULL;
 
     loan send, recv;
-    const bool stages_input = j->overlaps || (inputs > 1 && bytes < block) || !lend(j, from, inputs * bytes, &send);
-    const bool stages_output = (outputs > 1 && bytes < block) || !lend(j, to, outputs * bytes, &recv);
+    const bool stages_input =
+        j->overlaps || (inputs > 1 && bytes < block) || !lend(j, from, inputs * bytes, &send);
+    const bool stages_output =
+        (outputs > 1 && bytes < block) || !lend(j, to, outputs * bytes, &recv);
     const size_t input_room = stages_input ? (inputs * bytes / CACHE_LINE + 1) * CACHE_LINE : 0;
     char *room = NULL;
     plait_status status =
