@@ -5,7 +5,7 @@ add_subdirectory(kernel)
 
 # Every layer above the kernels. Tests of internals link these objects; all else links `plait`.
 file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c
-     transfer/*.c kv/*.c matmul/*.c)
+     collective/ondevice/*.c transfer/*.c kv/*.c matmul/*.c)
 add_library(plait_objects OBJECT ${sources})
 target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
@@ -13,6 +13,7 @@ target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgCo
 
 include(${PROJECT_SOURCE_DIR}/cmake/vendor_checks.cmake)
 check_vendor_header(cuda.h device/checks/cuda.c)
+check_vendor_header(nccl.h collective/ondevice/checks/nccl.c)
 
 add_library(plait SHARED)
 add_library(plait::plait ALIAS plait)

@@ -5,7 +5,7 @@
 #ifndef PLAIT_COMM_H
 #define PLAIT_COMM_H
 
-#include <plait/status.h>
+#include <plait/stream.h>
 
 #define PLAIT_MAX_RANKS 65536
 #define PLAIT_MAX_NAME 127 /* bytes in a communicator's name */
@@ -21,10 +21,11 @@ typedef struct plait_unique_id {
 
 /* The order in which a reduction folds its inputs. All ranks must choose the same. */
 typedef enum plait_order {
-    PLAIT_ORDER_DEFAULT = 0, /* the parent's, else the PLAIT_ORDER variable, else stable */
-    PLAIT_ORDER_STABLE = 1,  /* rank order inside a host; hosts combine as a fixed binary tree */
-    PLAIT_ORDER_STRICT = 2,  /* one flat fold in rank order, wherever the ranks are */
-    PLAIT_ORDER_ANY = 3,     /* whatever is fastest; still the same result on every rank */
+    PLAIT_ORDER_DEFAULT =
+        0, /* the parent's, else PLAIT_ORDER; else stable, or on accelerators any */
+    PLAIT_ORDER_STABLE = 1, /* rank order inside a host; hosts combine as a fixed binary tree */
+    PLAIT_ORDER_STRICT = 2, /* one flat fold in rank order, wherever the ranks are */
+    PLAIT_ORDER_ANY = 3,    /* whatever is fastest; still the same result on every rank */
 } plait_order;
 
 /* Start from PLAIT_COMM_OPTIONS_INIT. A zero field, or NULL for the whole, means the default. */
@@ -33,10 +34,18 @@ typedef struct plait_comm_options {
     const char *name;    /* shown in errors; copied */
     uint64_t timeout_ms; /* deadline of each operation: the parent's, else PLAIT_TIMEOUT_MS */
     plait_order order;
+
+    /* This rank's: the parent's, else the accelerator that the thread has selected, else the host.
+     * If every rank has an accelerator of its own, all of one kind, the group uses NCCL or HCCL. */
+    plait_device *device;
+
+    /* Communicators with one such name and device share a stream and a staging area, and so take
+     * turns. Two ranks of one group must not. It is copied. */
+    const char *buffer_name;
 } plait_comm_options;
 
 /* clang-format off */
-#define PLAIT_COMM_OPTIONS_INIT {sizeof(plait_comm_options), NULL, 0, PLAIT_ORDER_DEFAULT}
+#define PLAIT_COMM_OPTIONS_INIT {sizeof(plait_comm_options), NULL, 0, PLAIT_ORDER_DEFAULT, NULL, NULL}
 /* clang-format on */
 
 /* Makes an id that is good for one group. This process hosts the meeting, so it must live until
@@ -104,6 +113,18 @@ PLAIT_API plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout
 PLAIT_API int plait_comm_rank(const plait_comm *comm);
 PLAIT_API int plait_comm_size(const plait_comm *comm);
 PLAIT_API const char *plait_comm_name(const plait_comm *comm);
+
+/* The device that it was created for; NULL for the host, if none was named. */
+PLAIT_API plait_device *plait_comm_device(const plait_comm *comm);
+
+/* "nccl" or "hccl" if the group has a communicator of that library, else NULL. */
+PLAIT_API const char *plait_comm_vendor(const plait_comm *comm);
+
+/* The stream on which collectives on device memory take turns. A call on another stream is joined
+ * to it by events. The first to set it wins, among all that share a buffer name, and later offers
+ * are ignored; getting it, or a call that needs it, makes one. It lasts as long as they do. */
+PLAIT_API plait_status plait_comm_set_stream(plait_comm *comm, plait_stream *stream);
+PLAIT_API plait_status plait_comm_get_stream(plait_comm *comm, plait_stream **out);
 
 /* The host of `rank`, or -1 if there is no such rank or the group is still forming. Ranks that
  * share memory are on one host; hosts are numbered from 0 in the order of their lowest ranks. */

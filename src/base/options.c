@@ -104,6 +104,11 @@ const char *option_text(option which)
     return value != NULL && *value != '\0' ? value : rows[which].fallback;
 }
 
+bool option_is_set(option which)
+{
+    return option_text(which) != rows[which].fallback;
+}
+
 uint64_t option_number(option which)
 {
     return strtoull(option_text(which), NULL, 10);

@@ -43,6 +43,8 @@ plait_status options_check(void);
 /* The value, else the default; "" for none. */
 const char *option_text(option which);
 
+bool option_is_set(option which);
+
 uint64_t option_number(option which);
 
 /* The value's place among the option's choices. */

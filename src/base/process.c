@@ -60,6 +60,13 @@ void fd_close(int fd)
     errno = code;
 }
 
+void thread_see_off(pthread_t thread, bool may_wait)
+{
+    const struct timespec until = clock_timespec(clock_now() + 2 * SECOND);
+    if (!may_wait || pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) != 0)
+        pthread_detach(thread);
+}
+
 plait_status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *out)
 {
     sigset_t all, before;

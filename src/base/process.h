@@ -26,6 +26,9 @@ void fd_close(int fd);
  * if `out` is NULL. */
 plait_status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *out);
 
+/* Detaches a thread that has been told to end. If `may_wait`, it first gives it two seconds. */
+void thread_see_off(pthread_t thread, bool may_wait);
+
 /* The cores that a process may use, folded onto 256 bits, and its CPU quota. */
 typedef struct cpu_share {
     uint64_t mask[4];

@@ -27,6 +27,13 @@ void bell_wake(bell *b)
         syscall(SYS_futex, &b->word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
+void wait_poll_soon(waiter *w)
+{
+    const instant soonest = 50 * MICROSECOND, latest = MILLISECOND;
+    const instant pause = (w->now - w->idle_since) / 16;
+    wait_at_most(w, w->now + (pause < soonest ? soonest : pause > latest ? latest : pause));
+}
+
 static void spin(waiter *w)
 {
     if (w->glances > 0) /* no poll has paused for us */

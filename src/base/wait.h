@@ -56,6 +56,9 @@ static inline void wait_at_most(waiter *w, instant until)
         w->wake_by = until;
 }
 
+/* For what rings no bell: a wait that has lasted t is polled every t/16, within 50 µs to 1 ms. */
+void wait_poll_soon(waiter *w);
+
 void wait_pause(waiter *w, bell *b);
 
 static inline void relax_cpu(void)

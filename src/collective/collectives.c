@@ -1,22 +1,8 @@
 /* The public collectives: each checks its arguments and describes itself as an exchange. */
 #include "collective/buffers.h"
-#include "collective/operation.h"
-#include "collective/workspace.h"
+#include "collective/collective.h"
 
 #include <plait/collective.h>
-
-typedef struct collective {
-    operation operation;
-    exchange exchange;
-
-    /* Of blocks that vary: those of `send`, then those of `recv`. */
-    span *many_spans; /* on the heap, if `few_spans` is too short */
-    span few_spans[16];
-
-    /* A pre-multiplied sum first gathers the ranks' scalars, so that it too rounds only once. */
-    premul premul;
-    bool gathering;
-} collective;
 
 static span *spans_of(collective *c)
 {
@@ -37,12 +23,8 @@ static plait_status start(operation *op)
     if (!c->gathering)
         return exchange_start(op->comm, x);
 
-    workspace *ws = op->comm->workspace;
-    const size_t bytes = dtype_size(c->premul.type);
-    if (c->premul.source != NULL)
-        memcpy(&c->premul.scalar, c->premul.source, bytes);
-    x->scales = ws->gathered;
-    return exchange_start_gathering(op->comm, x->signature, &c->premul.scalar, bytes);
+    x->scales = op->comm->workspace->gathered;
+    return premul_start_gathering(op->comm, &c->premul, x->signature);
 }
 
 static plait_status advance(operation *op, waiter *w, progress *made)
@@ -158,7 +140,7 @@ static ALWAYS_INLINE plait_status describe_exchange(collective *c, const plait_c
         return fail(PLAIT_ERR_ARG, "the root is %d; give a rank from 0 to %d", a->root,
                     comm->size - 1);
     exchange *x = &c->exchange;
-    x->signature = (signature){a->count, a->root, a->kind, a->type, a->op};
+    x->signature = (signature){a->count, a->root, a->kind, a->type, a->op, ROUTE_WHOLE};
     x->kind = a->kind;
     x->rank = comm->rank, x->size = comm->size, x->root = a->root;
     x->send = a->send, x->recv = a->recv;
@@ -187,7 +169,7 @@ static ALWAYS_INLINE plait_status call(const char *entry, plait_comm *comm, plai
     c.many_spans = NULL;
     const plait_status status = describe_exchange(&c, comm, a);
     if (status == PLAIT_OK)
-        return operation_submit(&c.operation);
+        return may_involve_devices(comm) ? collective_route(&c) : operation_submit(&c.operation);
     free(c.many_spans);
     return api_result(entry, status);
 }

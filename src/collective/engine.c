@@ -1,9 +1,10 @@
 #include "collective/engine.h"
 
 #include "base/interrupt.h"
+#include "collective/ondevice/crossing.h"
 #include "transport/link.h"
 
-/* Holds a stream from when it comes to a request until that is done. */
+/* Holds a host stream from when it comes to a request until that is done. */
 typedef struct stream_hold {
     stream_task task;
     plait_stream *stream;
@@ -14,6 +15,7 @@ struct plait_request {
     list_node node;
     unsigned generation;
     list operations;
+    crossing *crossing; /* if accelerators' streams have a part in it */
     failure first_failure;
     atomic_bool done;    /* stored after `first_failure` */
     _Atomic int holders; /* the user, each stream, and the engine until it is done */
@@ -64,6 +66,14 @@ static progress step_all(list *operations, waiter *w, failure *first_failure)
     return list_empty(operations) ? DONE : made;
 }
 
+static progress step_request(plait_request *request, waiter *w)
+{
+    const progress made = step_all(&request->operations, w, &request->first_failure);
+    return request->crossing == NULL
+               ? made
+               : crossing_step(request->crossing, made, w, &request->first_failure);
+}
+
 void plait_request_free(plait_request *request)
 {
     if (request != NULL && request->generation == process_generation && --request->holders == 0)
@@ -95,7 +105,7 @@ static bool step_background(waiter *w)
 
     bool moved = false;
     list_each (plait_request, request, &engine.running) {
-        const progress made = step_all(&request->operations, w, &request->first_failure);
+        const progress made = step_request(request, w);
         moved |= made != IDLE;
         if (made == DONE) {
             list_remove(&request->node);
@@ -214,9 +224,9 @@ void engine_drain(plait_comm *comm)
 static void begin(plait_request *request)
 {
     waiter w = {0};
-    progress made = step_all(&request->operations, &w, &request->first_failure);
+    progress made = step_request(request, &w);
     if (made != DONE && links_poll(&w) != IDLE)
-        made = step_all(&request->operations, &w, &request->first_failure);
+        made = step_request(request, &w);
     if (made == DONE) {
         finish(request);
         return;
@@ -260,29 +270,40 @@ static int add_hold(plait_request *request, int streams, plait_stream *stream)
     return streams + 1;
 }
 
+static bool is_on_host_stream(const operation *op)
+{
+    return op->stream != NULL && !device_is_accelerator(plait_stream_device(op->stream));
+}
+
 plait_status engine_launch(list *operations, plait_request **out)
 {
     size_t on_streams = 0;
     list_each (operation, op, operations)
-        on_streams += op->stream != NULL;
-    /* A stream's thread attends to its request; any other needs the progress thread. */
-    const plait_status status =
+        on_streams += is_on_host_stream(op);
+    /* A host stream's thread attends to its request; any other needs the progress thread. */
+    plait_status status =
         on_streams == 0 && !list_empty(operations) ? ensure_progress_thread() : PLAIT_OK;
     if (status != PLAIT_OK)
         return status;
     plait_request *request = allocate(sizeof(*request) + on_streams * sizeof(stream_hold));
     if (request == NULL)
         return PLAIT_ERR_NOMEM;
+    crossing *on_devices = NULL;
+    if ((status = crossing_create(operations, &on_devices)) != PLAIT_OK) {
+        free(request);
+        return status;
+    }
 
     int streams = 0;
     list_each (operation, op, operations) {
         operation_issue(op);
         list_remove(&op->node);
         list_append(&request->operations, &op->node);
-        if (op->stream != NULL)
+        if (is_on_host_stream(op))
             streams = add_hold(request, streams, op->stream);
     }
     request->generation = process_generation;
+    request->crossing = on_devices;
     request->streams_to_come = streams;
     request->done = list_empty(&request->operations);
     request->holders = 1 + !request->done + streams;
@@ -297,6 +318,8 @@ plait_status engine_launch(list *operations, plait_request **out)
         begin(request);
         summon_progress_thread();
     }
+    if (on_devices != NULL)
+        crossing_queue(on_devices);
     return PLAIT_OK;
 }
 

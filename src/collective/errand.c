@@ -6,16 +6,16 @@
 
 kept_options options_keep(const plait_comm_options *checked)
 {
-    kept_options kept = {checked != NULL ? *checked : (plait_comm_options){0}, ""};
-    kept.options.size = sizeof(kept.options);
-    snprintf(kept.name, sizeof(kept.name), "%s",
-             kept.options.name != NULL ? kept.options.name : "");
+    kept_options kept = {.options = comm_options_complete(checked)};
+    snprintf(kept.name, sizeof(kept.name), "%s", kept.options.name);
+    snprintf(kept.buffer_name, sizeof(kept.buffer_name), "%s", kept.options.buffer_name);
     return kept;
 }
 
 const plait_comm_options *options_of(kept_options *kept)
 {
     kept->options.name = kept->name;
+    kept->options.buffer_name = kept->buffer_name;
     return &kept->options;
 }
 
@@ -74,7 +74,9 @@ static plait_status create_stand_in(plait_comm **out)
 {
     credential unknown;
     random_fill(&unknown, sizeof(unknown));
-    return forming_create(0, 1, &unknown, NULL, NULL, out);
+    plait_comm_options options = PLAIT_COMM_OPTIONS_INIT;
+    const plait_status status = device_resolve(&options.device);
+    return status == PLAIT_OK ? forming_create(0, 1, &unknown, &options, NULL, out) : status;
 }
 
 plait_status errand_submit(errand *e)

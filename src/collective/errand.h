@@ -10,7 +10,7 @@
 /* A copy of the caller's options, which may be gone by the time they are used. */
 typedef struct kept_options {
     plait_comm_options options;
-    char name[PLAIT_MAX_NAME + 1];
+    char name[PLAIT_MAX_NAME + 1], buffer_name[PLAIT_MAX_NAME + 1];
 } kept_options;
 
 kept_options options_keep(const plait_comm_options *checked);

@@ -16,6 +16,17 @@ call_text signature_text(const signature *call)
 
 plait_status fail_signatures(const exchange *x, int other, const signature *theirs)
 {
+    static const char *const routes[] = {"on host memory", "in pieces, through host memory",
+                                         "through the vendor's library"};
+    signature rerouted = *theirs;
+    rerouted.route = x->signature.route;
+    if (signatures_match(&rerouted, &x->signature))
+        return fail(PLAIT_ERR_MISMATCH,
+                    "rank %d runs %s %s, but rank %d runs it %s; create the communicator with each "
+                    "rank's device, and where all have one, give all the same kind of memory, "
+                    "aligned and all in place or none",
+                    x->rank, signature_text(theirs).text, routes[x->signature.route], other,
+                    routes[theirs->route % COUNT_OF(routes)]);
     return fail(PLAIT_ERR_MISMATCH,
                 "rank %d called %s, but rank %d called %s; all ranks must make the same calls in "
                 "the same order",

@@ -111,6 +111,7 @@ static signature init_signature(const plait_comm *comm)
 static plait_status enter(forming *f, forming_phase phase)
 {
     plait_comm *comm = f->operation.comm;
+    crew_card *own = &comm->workspace->crew.own;
     f->phase = phase;
     f->operation.keeps_own_deadline = phase == MEETING;
     switch (phase) {
@@ -119,13 +120,13 @@ static plait_status enter(forming *f, forming_phase phase)
                                         sizeof(choice));
     case MEETING:
         return join_start(comm, &f->id, &f->joining);
-    case LOCATING:
-        f->contribution[0] = comm_lowest_local_rank(comm);
-        return exchange_start_gathering(comm, init_signature(comm), f->contribution, sizeof(int));
     case OPENING_BOARD:
         return comm->hosts == 1 && comm->size > 1 ? PLAIT_OK : enter(f, CONFIRMING);
+    case CONFIRMING:
+        own->lowest_local_rank = comm->hosts == 0 ? comm_lowest_local_rank(comm) : 0;
+        return exchange_start_gathering(comm, init_signature(comm), own, sizeof(*own));
     default:
-        return exchange_start_gathering(comm, init_signature(comm), NULL, 0);
+        return PLAIT_OK;
     }
 }
 
@@ -137,6 +138,8 @@ static plait_status start(operation *op)
 static plait_status poll_phase(forming *f, waiter *w, progress *made)
 {
     plait_comm *comm = f->operation.comm;
+    if (f->phase == OPENING_VENDOR)
+        return crew_open_vendor(&comm->workspace->crew, comm, init_signature(comm), w, made);
     if (f->phase != MEETING && f->phase != OPENING_BOARD)
         return exchange_step(comm, w, made);
     bool joined = false;
@@ -144,6 +147,14 @@ static plait_status poll_phase(forming *f, waiter *w, progress *made)
         f->phase == MEETING ? join_poll(f->joining, &joined) : board_open(comm);
     *made = joined || comm->board.head != NULL ? DONE : IDLE;
     return status;
+}
+
+static void number_hosts(plait_comm *comm, const crew_card *cards)
+{
+    for (int r = 0; r < comm->size; r++) {
+        const int lowest = cards[r].lowest_local_rank;
+        comm->members[r].host = lowest >= r ? comm->hosts++ : comm->members[lowest].host;
+    }
 }
 
 static plait_status advance(operation *op, waiter *w, progress *made)
@@ -160,14 +171,22 @@ static plait_status advance(operation *op, waiter *w, progress *made)
     if (f->phase == MEETING) {
         *made = MOVED;
         comm->hosts = comm_is_all_local(comm) ? 1 : 0;
-        return enter(f, comm->hosts == 1 ? OPENING_BOARD : LOCATING);
+        return enter(f, OPENING_BOARD);
     }
     if (f->phase == OPENING_BOARD) {
         *made = MOVED;
         return enter(f, CONFIRMING);
     }
-    if (f->phase == LOCATING)
-        comm_number_hosts(comm, (const int *)comm->workspace->gathered);
+    crew *all = &comm->workspace->crew;
+    if (f->phase == CONFIRMING && !all->is_known) {
+        crew_card *cards = (crew_card *)comm->workspace->gathered;
+        if (comm->hosts == 0)
+            number_hosts(comm, cards);
+        if ((status = crew_settle(all, comm, cards)) != PLAIT_OK || all->vendor != NULL) {
+            *made = MOVED;
+            return status == PLAIT_OK ? enter(f, OPENING_VENDOR) : status;
+        }
+    }
     if (f->phase != CHOOSING) {
         comm->stage = COMM_READY;
     } else if (f->contribution[0] != PLAIT_NO_COLOR && (status = create_child(f)) == PLAIT_OK) {

@@ -9,9 +9,9 @@
 typedef enum forming_phase {
     CHOOSING,      /* a split gathers colours and keys on the parent */
     MEETING,       /* a new group learns its members */
-    LOCATING,      /* if they are not all here, it gathers each one's host */
-    OPENING_BOARD, /* if they are */
-    CONFIRMING,    /* a barrier, which also compares the options that ranks must share */
+    OPENING_BOARD, /* if they are all here */
+    CONFIRMING, /* ranks compare the options that they must share, and gather hosts and devices */
+    OPENING_VENDOR,
 } forming_phase;
 
 typedef struct forming {

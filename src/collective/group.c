@@ -31,7 +31,7 @@ static plait_status check_self_message(const operation *op, const list *together
     size_t roles[RECEIVES_FROM_ANY + 1] = {0}, all = 0;
     list_each (const operation, other, together) {
         roles[other->self_role] += other->comm == op->comm;
-        all += other->comm == op->comm;
+        all += other->comm == op->comm ? 1 + (other->passage != NULL) : 0;
     }
     const bool hopeless =
         op->self_role == SENDS_TO_SELF
@@ -64,10 +64,11 @@ static void discard_all(list *operations, plait_status why)
 /* Takes all the operations off the list. */
 static plait_status dispatch(const char *entry, list *operations, plait_request **out)
 {
-    bool any_stream = false, all_streams = true;
+    bool any_stream = false, all_streams = true, any_passage = false;
     list_each (operation, op, operations) {
         any_stream |= op->stream != NULL;
         all_streams &= op->stream != NULL;
+        any_passage |= op->passage != NULL;
     }
 
     plait_status status = PLAIT_OK;
@@ -77,7 +78,7 @@ static plait_status dispatch(const char *entry, list *operations, plait_request 
             status = check_self_message(op, operations);
         op->comm->workspace->has_sent_to_self |= !blocking && op->self_role == SENDS_TO_SELF;
     }
-    if (blocking && status == PLAIT_OK)
+    if (blocking && !any_passage && status == PLAIT_OK)
         return engine_run_all(operations);
 
     plait_request *request = NULL;
@@ -96,7 +97,7 @@ static plait_status dispatch(const char *entry, list *operations, plait_request 
 
 plait_status operation_submit(operation *op)
 {
-    if (op->stream == NULL && group.depth == 0 && !is_self_message(op)) {
+    if (op->stream == NULL && op->passage == NULL && group.depth == 0 && !is_self_message(op)) {
         op->is_blocking_call = true;
         /* Relaxed: a thread that destroys the communicator must know of this call by other means.
          */

@@ -1,25 +1,15 @@
 /* Send and receive. */
 #include "collective/buffers.h"
-#include "collective/operation.h"
-#include "collective/overlinks.h"
+#include "collective/message.h"
+#include "collective/workspace.h"
 #include "comm/health.h"
 #include "comm/recorder.h"
 
 #include <stdio.h>
 
-typedef struct transfer {
-    operation operation;
-    direction way;
-    int partner, tag;
-    plait_dtype type;
-    int *source;
-    instant lost_at;
-    message message;
-} transfer;
-
 static plait_status start(operation *op)
 {
-    transfer *t = (transfer *)op;
+    message_call *t = (message_call *)op;
     if (t->way == OUTWARD && op->comm->troubled) {
         /* A short message to nobody would seem to succeed. */
         const plait_status status = health_check_present(op->comm, t->partner);
@@ -29,21 +19,42 @@ static plait_status start(operation *op)
     return post_message(op->comm, &t->message, t->way, t->partner);
 }
 
-static plait_status fail_misfit(const transfer *t)
+static plait_dtype type_sent(const message *m)
+{
+    const plait_dtype type = m->envelope.type & ~TYPE_VIA_VENDOR;
+    return dtype_valid(type) ? type : PLAIT_U8;
+}
+
+plait_status fail_misfit(const message_call *t, size_t sent_count)
 {
     const message *m = &t->message;
-    const plait_dtype sent = dtype_valid(m->envelope.type) ? m->envelope.type : PLAIT_U8;
     return fail(
         PLAIT_ERR_MISMATCH,
         "rank %d called send(count %zu, %s, tag %d), but rank %d called recv(count %zu, %s, "
         "tag %d); give both the same count and type",
-        m->envelope.from, m->sent_bytes / dtype_size(sent), dtypes[sent].name, t->tag,
-        m->envelope.to, m->bytes / dtype_size(t->type), dtypes[t->type].name, t->tag);
+        m->envelope.from, sent_count, dtypes[type_sent(m)].name, t->tag, m->envelope.to, t->count,
+        dtypes[t->type].name, t->tag);
+}
+
+static plait_status explain_misfit(const message_call *t)
+{
+    const message *m = &t->message;
+    const bool sent_via_vendor = m->envelope.type & TYPE_VIA_VENDOR;
+    if (!sent_via_vendor && !t->is_via_vendor)
+        return fail_misfit(t, m->sent_bytes / dtype_size(type_sent(m)));
+    if (sent_via_vendor && t->is_via_vendor)
+        return fail(PLAIT_ERR_MISMATCH,
+                    "rank %d sent %s, but rank %d expects %s; give both one type", m->envelope.from,
+                    dtypes[type_sent(m)].name, m->envelope.to, dtypes[t->type].name);
+    return fail(PLAIT_ERR_MISMATCH,
+                "of rank %d's send and rank %d's receive, only the %s goes through the vendor's "
+                "library; with tag 0, give both device memory and a named peer, or use another tag",
+                m->envelope.from, m->envelope.to, sent_via_vendor ? "send" : "receive");
 }
 
 static plait_status advance(operation *op, waiter *w, progress *made)
 {
-    transfer *t = (transfer *)op;
+    message_call *t = (message_call *)op;
     const message *m = &t->message;
     const message_state state = message_poll(m);
     if (state == MESSAGE_DONE) {
@@ -55,7 +66,7 @@ static plait_status advance(operation *op, waiter *w, progress *made)
         return PLAIT_OK;
     }
     if (state == MESSAGE_MISFIT)
-        return fail_misfit(t);
+        return explain_misfit(t);
 
     if (op->comm->troubled) {
         const plait_status status =
@@ -78,12 +89,12 @@ static plait_status advance(operation *op, waiter *w, progress *made)
 static void end(operation *op, plait_status outcome)
 {
     if (outcome != PLAIT_OK)
-        link_cancel(&((transfer *)op)->message);
+        link_cancel(&((message_call *)op)->message);
 }
 
 static call_text describe(const operation *op)
 {
-    const transfer *t = (const transfer *)op;
+    const message_call *t = (const message_call *)op;
     char who[32] = "any rank";
     if (t->partner != PLAIT_ANY_SOURCE)
         snprintf(who, sizeof(who), "rank %d", t->partner);
@@ -97,8 +108,8 @@ static call_text describe(const operation *op)
 
 static recorded_call summarize(const operation *op)
 {
-    const transfer *t = (const transfer *)op;
-    const signature call = {.count = t->message.bytes >> dtypes[t->type].size_log2,
+    const message_call *t = (const message_call *)op;
+    const signature call = {.count = t->count,
                             .root = t->partner,
                             .kind = t->way == OUTWARD ? CALL_SEND : CALL_RECV,
                             .type = t->type};
@@ -106,10 +117,10 @@ static recorded_call summarize(const operation *op)
         call, recorder_number_message(op->comm->record, t->partner, t->way == OUTWARD), t->tag};
 }
 
-static const operation_type transfer_type = {sizeof(transfer), false, start,
-                                             advance,          end,   describe};
+const operation_type message_call_type = {
+    sizeof(message_call), false, start, advance, end, describe};
 
-static plait_status check(const transfer *t, const plait_comm *comm)
+static plait_status check(const message_call *t, const plait_comm *comm)
 {
     const plait_status status = comm_check_ready(comm);
     if (status != PLAIT_OK)
@@ -128,13 +139,14 @@ static plait_status submit(const char *entry, plait_comm *comm, direction way, c
                            plait_stream *stream)
 {
     /* Field by field, since clearing the whole record would show in the latency. */
-    transfer t;
-    t.operation = (operation){.type = &transfer_type,
+    message_call t;
+    t.operation = (operation){.type = &message_call_type,
                               .entry = entry,
                               .comm = comm,
                               .stream = stream,
                               .summarize = summarize};
     t.way = way, t.partner = partner, t.tag = tag, t.type = type, t.source = source, t.lost_at = 0;
+    t.count = count, t.is_via_vendor = false;
     message *m = &t.message;
     plait_status status = check(&t, comm);
     if (status == PLAIT_OK)
@@ -152,7 +164,7 @@ static plait_status submit(const char *entry, plait_comm *comm, direction way, c
         t.operation.self_role = way == OUTWARD ? SENDS_TO_SELF : RECEIVES_FROM_SELF;
     else if (partner == PLAIT_ANY_SOURCE)
         t.operation.self_role = RECEIVES_FROM_ANY;
-    return operation_submit(&t.operation);
+    return may_involve_devices(comm) ? message_route(&t) : operation_submit(&t.operation);
 }
 
 plait_status plait_send(plait_comm *comm, const void *buffer, size_t count, plait_dtype type,

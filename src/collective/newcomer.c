@@ -140,6 +140,8 @@ static plait_status prepare_newcomer(const plait_unique_id *invitation, int rank
                        .rank = rank,
                        .size = size,
                        .has_invitation = invitation != NULL};
+    if (j->wish.options.options.device == NULL) /* another thread may be making the attempts */
+        j->wish.options.options.device = accelerator_selected();
     if (invitation != NULL)
         j->wish.invitation = *invitation;
     j->deadline = clock_now() + timeout_of(&j->wish.options,

@@ -1,6 +1,7 @@
 /* What all operations share: taking turns, deadlines, and noticing that they cannot finish. */
 #include "collective/operation.h"
 
+#include "collective/ondevice/passage.h"
 #include "comm/health.h"
 #include "comm/recorder.h"
 
@@ -94,10 +95,15 @@ static plait_status advance(operation *op, waiter *w, progress *made)
 {
     plait_status status = PLAIT_OK;
     const bool collective = op->type->is_collective, was_started = op->started;
+    bool is_due = true;
+    if (op->passage != NULL) {
+        status = passage_poll(op->passage, w, &is_due);
+        op->keeps_own_deadline = !is_due; /* the application's work ahead may take any time */
+    }
     if (!was_started) {
-        if (op->comm->troubled)
+        if (status == PLAIT_OK && op->comm->troubled)
             status = collective ? health_check_call(op->comm, op->call, w) : health_error(op->comm);
-        if (status == PLAIT_OK && (!collective || op->comm->calls_done == op->call))
+        if (status == PLAIT_OK && is_due && (!collective || op->comm->calls_done == op->call))
             status = start(op);
         record_start(op);
     }
@@ -128,6 +134,13 @@ static void count_call(const operation *op)
         atomic_store_explicit(&comm->board.head->seats[comm->rank].calls_done, op->call + 1,
                               memory_order_relaxed);
     atomic_store_explicit(&op->comm->calls_done, op->call + 1, memory_order_release);
+}
+
+static void end(operation *op, plait_status outcome)
+{
+    op->type->end(op, outcome);
+    if (op->passage != NULL)
+        passage_end(op->passage);
 }
 
 static void release(const operation *op)
@@ -172,7 +185,7 @@ void operation_discard(operation *op, plait_status why)
 {
     failure kept = {0};
     failure_keep(&kept, why);
-    op->type->end(op, why);
+    end(op, why);
     release(op);
     failure_raise(&kept);
 }
@@ -186,7 +199,7 @@ progress operation_step(operation *op, waiter *w, plait_status *outcome)
         return DONE;
     }
     if (made == DONE) {
-        op->type->end(op, PLAIT_OK);
+        end(op, PLAIT_OK);
         record_finish(op);
         if (op->type->is_collective)
             count_call(op);

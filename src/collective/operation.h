@@ -39,6 +39,7 @@ struct operation {
     const char *entry; /* the public function's name */
     plait_comm *comm;
     plait_stream *stream;
+    struct passage *passage; /* its part on an accelerator, or NULL */
     self_role self_role;
 
     uint64_t call;     /* a collective's number on its communicator */

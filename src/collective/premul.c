@@ -1,5 +1,5 @@
 /* Operators that a user creates. */
-#include "collective/workspace.h"
+#include "collective/collective.h"
 
 #include <plait/collective.h>
 
@@ -14,10 +14,17 @@ premul *premul_find(const plait_comm *comm, plait_op op)
     return NULL;
 }
 
+plait_status premul_start_gathering(plait_comm *comm, premul *own, signature call)
+{
+    if (own->source != NULL)
+        memcpy(&own->scalar, own->source, dtype_size(own->type));
+    return exchange_start_gathering(comm, call, &own->scalar, dtype_size(own->type));
+}
+
 static plait_status create(plait_comm *comm, const void *scalar, plait_dtype type,
                            plait_scalar_read when, plait_op *out)
 {
-    const plait_status status = comm_check_handle(comm);
+    plait_status status = comm_check_handle(comm);
     if (status != PLAIT_OK)
         return status;
     if (scalar == NULL || out == NULL)
@@ -31,6 +38,12 @@ static plait_status create(plait_comm *comm, const void *scalar, plait_dtype typ
         return fail(PLAIT_ERR_USAGE, "the communicator has %d operators; destroy some",
                     MAX_PREMULS);
 
+    uint64_t value = 0;
+    if (when == PLAIT_SCALAR_NOW &&
+        (status = plait_device_copy(accelerator_of(scalar), &value, sizeof(value), scalar,
+                                    dtype_size(type), PLAIT_COPY_AUTO, NULL)) != PLAIT_OK)
+        return status;
+
     const size_t bytes = (ws->premul_count + 1) * sizeof(premul);
     premul *grown = realloc(ws->premuls, bytes);
     if (grown == NULL)
@@ -42,10 +55,8 @@ static plait_status create(plait_comm *comm, const void *scalar, plait_dtype typ
         *out = PLAIT_OP_FIRST_CREATED +
                ws->premuls_made++ % (PLAIT_OP_LAST_CREATED - PLAIT_OP_FIRST_CREATED);
     while (premul_find(comm, *out) != NULL);
-    premul *made = &ws->premuls[ws->premul_count++];
-    *made = (premul){*out, type, when == PLAIT_SCALAR_AT_RUN ? scalar : NULL, 0};
-    if (when == PLAIT_SCALAR_NOW)
-        memcpy(&made->scalar, scalar, dtype_size(type));
+    ws->premuls[ws->premul_count++] =
+        (premul){*out, type, when == PLAIT_SCALAR_AT_RUN ? scalar : NULL, value};
     return PLAIT_OK;
 }
 

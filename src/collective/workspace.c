@@ -1,7 +1,10 @@
 #include "collective/workspace.h"
 
-static void workspace_free(workspace *ws)
+static void workspace_free(plait_comm *comm, bool may_wait)
 {
+    workspace *ws = comm->workspace;
+    crew_free(&ws->crew, comm, may_wait);
+    free(ws->host_area);
     onboard_free(&ws->onboard);
     overlinks_free(&ws->overlinks);
     free(ws->premuls);
@@ -17,6 +20,7 @@ plait_status workspace_create(plait_comm *comm)
     ws->gathered = (uint64_t *)(ws + 1);
     comm->workspace = ws;
     comm->free_workspace = workspace_free;
+    crew_prepare(&ws->crew, comm);
     return onboard_create(&ws->onboard, comm);
 }
 

@@ -4,6 +4,7 @@
 #define COLLECTIVE_WORKSPACE_H
 
 #include "collective/onboard.h"
+#include "collective/ondevice/crew.h"
 #include "collective/overlinks.h"
 
 typedef struct premul {
@@ -33,7 +34,17 @@ typedef struct workspace {
     subset_count *subsets;
     size_t subset_count;
     bool has_sent_to_self;
+    crew crew;
+    char *host_area; /* stands in for a staging area when pieces are of host memory */
 } workspace;
+
+/* False where a call can skip looking at its pointers. */
+static inline bool may_involve_devices(const plait_comm *comm)
+{
+    /* Relaxed: as in accelerator_of. */
+    return atomic_load_explicit(&accelerators_possible, memory_order_relaxed) ||
+           comm->workspace->crew.is_mixed;
+}
 
 plait_status workspace_create(plait_comm *comm);
 

@@ -52,7 +52,7 @@ static plait_status fail_timeout_range(uint64_t timeout_ms)
 
 plait_status comm_check_options(const plait_comm_options *options)
 {
-    enum { FIRST_RELEASE_BYTES = 32, MAX_BYTES = 4096 };
+    enum { FIRST_RELEASE_BYTES = 48, MAX_BYTES = 4096 };
     if (options == NULL)
         return PLAIT_OK;
     if (options->size < FIRST_RELEASE_BYTES || options->size > MAX_BYTES)
@@ -64,6 +64,13 @@ plait_status comm_check_options(const plait_comm_options *options)
                         plait_version());
     if (options->name != NULL && strnlen(options->name, PLAIT_MAX_NAME + 1) > PLAIT_MAX_NAME)
         return fail(PLAIT_ERR_ARG, "the name is longer than %d bytes; shorten it", PLAIT_MAX_NAME);
+    if (options->buffer_name != NULL &&
+        strnlen(options->buffer_name, PLAIT_MAX_NAME + 1) > PLAIT_MAX_NAME)
+        return fail(PLAIT_ERR_ARG, "the buffer name is longer than %d bytes; shorten it",
+                    PLAIT_MAX_NAME);
+    plait_device *device = options->device;
+    if (device != NULL && device_resolve(&device) != PLAIT_OK)
+        return PLAIT_ERR_ARG;
     if (options->timeout_ms > TIMEOUT_MS_MAX)
         return fail_timeout_range(options->timeout_ms);
     if ((unsigned)options->order > PLAIT_ORDER_ANY)
@@ -71,11 +78,27 @@ plait_status comm_check_options(const plait_comm_options *options)
     return PLAIT_OK;
 }
 
+plait_comm_options comm_options_complete(const plait_comm_options *checked)
+{
+    plait_comm_options all = checked != NULL ? *checked : (plait_comm_options){0};
+    all.size = sizeof(all);
+    all.name = all.name != NULL ? all.name : "";
+    all.buffer_name = all.buffer_name != NULL ? all.buffer_name : "";
+    return all;
+}
+
 static void apply_options(plait_comm *comm, const plait_comm_options *options,
                           const plait_comm *parent)
 {
-    const plait_comm_options given = options != NULL ? *options : (plait_comm_options){0};
-    snprintf(comm->name, sizeof(comm->name), "%s", given.name != NULL ? given.name : "");
+    const plait_comm_options given = comm_options_complete(options);
+    snprintf(comm->name, sizeof(comm->name), "%s", given.name);
+    snprintf(comm->buffer_name, sizeof(comm->buffer_name), "%s", given.buffer_name);
+    comm->device = given.device != NULL ? given.device
+                   : parent != NULL     ? parent->device
+                                        : accelerator_selected();
+    comm->is_order_chosen =
+        given.order != PLAIT_ORDER_DEFAULT ||
+        (parent != NULL ? parent->is_order_chosen : option_is_set(OPTION_ORDER));
     if (parent != NULL) {
         comm->timeout = parent->timeout;
         comm->order = parent->order;
@@ -222,12 +245,6 @@ int comm_lowest_local_rank(const plait_comm *comm)
     return r;
 }
 
-void comm_number_hosts(plait_comm *comm, const int *lowest)
-{
-    for (int r = 0; r < comm->size; r++)
-        comm->members[r].host = lowest[r] == r ? comm->hosts++ : comm->members[lowest[r]].host;
-}
-
 plait_comm *comm_find(uint64_t id, uint32_t rank)
 {
     list_each (plait_comm, comm, &seated_comms)
@@ -253,10 +270,10 @@ void comm_tell_connected(const plait_comm *comm, notice_type type, const void *b
     }
 }
 
-static void comm_free(plait_comm *comm)
+static void comm_free(plait_comm *comm, bool may_wait)
 {
     if (comm->workspace != NULL)
-        comm->free_workspace(comm->workspace);
+        comm->free_workspace(comm, may_wait);
     health_leave(comm);
 
     control_lock();
@@ -277,7 +294,7 @@ void comm_release(plait_comm *comm, uint32_t uses)
 {
     const uint32_t left = atomic_fetch_sub(&comm->uses, uses) - uses;
     if (left == 0)
-        comm_free(comm);
+        comm_free(comm, uses == HANDLE_USE); /* an operation ends on a thread that others need */
     else
         bell_ring(self.bell); /* another thread's call may be waiting for its turn */
 }
@@ -331,6 +348,11 @@ plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout_ms)
 const char *plait_comm_name(const plait_comm *comm)
 {
     return comm != NULL ? comm->name : NULL;
+}
+
+plait_device *plait_comm_device(const plait_comm *comm)
+{
+    return comm != NULL ? comm->device : NULL;
 }
 
 int plait_comm_host(const plait_comm *comm, int rank)

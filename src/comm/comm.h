@@ -3,6 +3,7 @@
 #define COMM_COMM_H
 
 #include "comm/board.h"
+#include "device/device.h"
 #include "transport/peer.h"
 
 #include <plait/comm.h>
@@ -54,10 +55,12 @@ struct plait_comm {
     credential credential;
     board board; /* if all members, and more than one, are on one host */
 
-    char name[PLAIT_MAX_NAME + 1];
+    char name[PLAIT_MAX_NAME + 1], buffer_name[PLAIT_MAX_NAME + 1];
+    plait_device *device;    /* NULL for the host */
     _Atomic instant timeout; /* any thread may set it */
     plait_order order;
-    int algorithm; /* PLAIT_ALGORITHM's choice */
+    bool is_order_chosen; /* else accelerators may use any */
+    int algorithm;        /* PLAIT_ALGORITHM's choice */
 
     /* Collective calls, which run one at a time in this order. Forming the group is call 0. */
     uint64_t calls_issued;
@@ -84,7 +87,7 @@ struct plait_comm {
 
     struct comm_record *record;  /* the flight recorder's */
     struct workspace *workspace; /* the collective layer's */
-    void (*free_workspace)(struct workspace *);
+    void (*free_workspace)(plait_comm *, bool may_wait);
 };
 
 /* Checks the PLAIT_* variables, and applies those that concern the whole process. */
@@ -100,6 +103,9 @@ plait_status comm_create(int rank, int size, const credential *job,
 
 /* Checks options without making anything. */
 plait_status comm_check_options(const plait_comm_options *options);
+
+/* With defaults for NULL, and "" for names that are. */
+plait_comm_options comm_options_complete(const plait_comm_options *checked);
 
 /* Gives a new communicator its id and members. Needs the control lock. */
 plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards);
@@ -120,9 +126,6 @@ bool comm_is_all_local(const plait_comm *comm);
 
 /* The lowest rank that this one shares memory with, itself included. */
 int comm_lowest_local_rank(const plait_comm *comm);
-
-/* Numbers the hosts, given for each rank the lowest one on its host. */
-void comm_number_hosts(plait_comm *comm, const int *lowest);
 
 /* Refuses NULL, and a handle from before a fork. */
 static inline plait_status comm_check_handle(const plait_comm *comm)

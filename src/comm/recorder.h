@@ -22,9 +22,9 @@ static inline uint64_t recorder_number_message(comm_record *record, int partner,
     if (partner == PLAIT_ANY_SOURCE)
         return 0;
     recorded_member *other = &record->members[partner];
-    _Atomic uint64_t *counter = is_send ? &other->sends : &other->receives;
-    const uint64_t count = RELAXED_LOAD(*counter) + 1; /* relaxed: it only numbers entries */
-    RELAXED_STORE(*counter, count);
+    _Atomic uint64_t *so_far = is_send ? &other->sends : &other->receives;
+    const uint64_t count = RELAXED_LOAD(*so_far) + 1; /* relaxed: it only numbers entries */
+    RELAXED_STORE(*so_far, count);
     return is_send ? count : count + RELAXED_LOAD(other->wild_receives);
 }
 

@@ -61,6 +61,9 @@ static const call_traits calls[CALL_KINDS] = {
     [CALL_MATMUL_ALL_REDUCE] = {"matmul_all_reduce", .multiplies = true},
 };
 
+/* How the data moves: in one exchange, in several, or by a vendor's library. */
+enum { ROUTE_WHOLE, ROUTE_PIECES, ROUTE_VENDOR };
+
 enum { OP_PREMUL_SUM = BUILTIN_OP_COUNT };
 
 /* What all ranks must agree on, beside the exchange's number. It has no padding. */
@@ -68,7 +71,8 @@ typedef struct signature {
     uint64_t count; /* for varying blocks their total, or 0 where ranks cannot know it */
     int32_t root;   /* CALL_INIT: the algorithm; a message: the peer; a product: the columns */
     uint8_t kind, type;
-    uint16_t op; /* CALL_INIT: the order */
+    uint8_t op; /* CALL_INIT: the order */
+    uint8_t route;
 } signature;
 
 static inline bool signatures_match(const signature *a, const signature *b)

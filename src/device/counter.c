@@ -3,10 +3,6 @@
 
 #include <sys/mman.h>
 
-/* A wait that has lasted t is polled every t/16, within these bounds. */
-#define POLL_SOONEST (50 * MICROSECOND)
-#define POLL_LATEST MILLISECOND
-
 enum { WORDS = 16384 };
 
 #define POOL_BYTES (WORDS * CACHE_LINE)
@@ -105,18 +101,10 @@ void counter_release(counter *c)
     free(c);
 }
 
-static void poll_again_soon(waiter *w)
-{
-    const instant pause = (w->now - w->idle_since) / 16;
-    wait_at_most(w, w->now + (pause < POLL_SOONEST  ? POLL_SOONEST
-                              : pause > POLL_LATEST ? POLL_LATEST
-                                                    : pause));
-}
-
 void counter_pause(counter *c, waiter *w)
 {
     if (c->device_address != NULL)
-        poll_again_soon(w);
+        wait_poll_soon(w);
     wait_pause(w, &c->changed);
 }
 
@@ -142,7 +130,7 @@ plait_status poll_until(plait_status (*query)(void *subject, bool *done), void *
         if (status != PLAIT_OK || *done || clock_now() >= until)
             return status;
         wait_at_most(&w, until);
-        poll_again_soon(&w);
+        wait_poll_soon(&w);
         wait_pause(&w, &silent);
     }
 }

@@ -49,6 +49,9 @@ static inline plait_device *accelerator_of(const void *memory)
     return accelerator_find(memory);
 }
 
+/* The one that this thread has selected, or NULL. Like accelerator_of, it loads nothing. */
+plait_device *accelerator_selected(void);
+
 /* Makes a device current on this thread, for calls to a vendor's library, until device_leave
  * restores what the application had. After a failure there is nothing to leave. */
 typedef struct device_scope {

@@ -114,6 +114,21 @@ plait_device *accelerator_find(const void *memory)
     return device;
 }
 
+plait_device *accelerator_selected(void)
+{
+    accelerator_of(NULL); /* surveys the machine */
+    if (accelerators_possible)
+        follow_application(kinds_with_driver);
+    for (plait_device_kind kind = PLAIT_DEVICE_CUDA; kind < DEVICE_KINDS; kind++) {
+        plait_device *device = NULL;
+        int index = -1;
+        if (backend_is_live(kind) && backends[kind]->selected(&index) == PLAIT_OK && index >= 0 &&
+            plait_device_get(kind, index, &device) == PLAIT_OK)
+            return device;
+    }
+    return NULL;
+}
+
 plait_status plait_device_of(const void *memory, plait_device **out)
 {
     if (out == NULL)

@@ -55,6 +55,7 @@ typedef struct side {
     unsigned char *allocation; /* NULL if it lies within the other side's, or is not used */
     size_t allocated_bytes;
     bool from_plait;
+    unsigned char *twin; /* of the allocation, on the device */
     unsigned char *base;
     int blocks;
     bool packed; /* the call gets no offsets */
@@ -247,6 +248,34 @@ static void check_blank(const side *s, const char *name)
     FAIL("a stray write left 0x%02x at byte %td of %s", *bytes, bytes - s->base, name);
 }
 
+/* ---- Device memory ---- */
+
+static void upload(const trial *t, side *s)
+{
+    if (s->allocation == NULL || t->what.device == NULL ||
+        (s == &t->send ? t->what.send_on_host : t->what.recv_on_host))
+        return;
+    OK(plait_device_alloc(t->what.device, s->allocated_bytes, PLAIT_PAGES_NORMAL_ONLY,
+                          (void **)&s->twin));
+    OK(plait_device_copy(t->what.device, s->twin, s->allocated_bytes, s->allocation,
+                         s->allocated_bytes, PLAIT_COPY_HOST_TO_DEVICE, NULL));
+}
+
+static void download(const trial *t, const side *s)
+{
+    if (s->twin != NULL)
+        OK(plait_device_copy(t->what.device, s->allocation, s->allocated_bytes, s->twin,
+                             s->allocated_bytes, PLAIT_COPY_DEVICE_TO_HOST, NULL));
+}
+
+/* What the call is given. */
+static void *buffer_of(const trial *t, const side *s)
+{
+    const side *outer = s->allocation != NULL ? s : s == &t->send ? &t->recv : &t->send;
+    return s->base != NULL && outer->twin != NULL ? outer->twin + (s->base - outer->allocation)
+                                                  : s->base;
+}
+
 /* ---- The trial ---- */
 
 trial *trial_prepare(plait_comm *comm, call what)
@@ -272,6 +301,8 @@ trial *trial_prepare(plait_comm *comm, call what)
     trial_wipe(t);
     for (int b = 0; b < t->send.blocks; b++)
         fill_block(t, &t->send, b);
+    upload(t, &t->send);
+    upload(t, &t->recv);
     return t;
 }
 
@@ -284,10 +315,10 @@ static plait_status shift(const trial *t, plait_stream *stream)
 {
     const call *c = &t->what;
     OK(plait_group_begin());
-    const plait_status sent = plait_send(t->comm, t->send.base, c->count, c->type,
+    const plait_status sent = plait_send(t->comm, buffer_of(t, &t->send), c->count, c->type,
                                          (t->rank + c->root) % t->ranks, 0, stream);
-    const plait_status received =
-        plait_recv(t->comm, t->recv.base, c->count, c->type, t->recv.from[0], 0, NULL, stream);
+    const plait_status received = plait_recv(t->comm, buffer_of(t, &t->recv), c->count, c->type,
+                                             t->recv.from[0], 0, NULL, stream);
     const plait_status ended = plait_group_end(NULL);
     const plait_status joined = sent != PLAIT_OK ? sent : received;
     return joined != PLAIT_OK ? joined : ended;
@@ -297,32 +328,32 @@ static plait_status dispatch(const trial *t, plait_op op, plait_stream *stream)
 {
     const call *c = &t->what;
     const side *s = &t->send, *r = &t->recv;
+    void *send = buffer_of(t, s), *recv = buffer_of(t, r);
     switch (c->kind) {
     case ALL_REDUCE:
-        return plait_all_reduce(t->comm, s->base, r->base, c->count, c->type, op, stream);
+        return plait_all_reduce(t->comm, send, recv, c->count, c->type, op, stream);
     case REDUCE:
-        return plait_reduce(t->comm, s->base, r->base, c->count, c->type, op, c->root, stream);
+        return plait_reduce(t->comm, send, recv, c->count, c->type, op, c->root, stream);
     case BROADCAST:
-        return plait_broadcast(t->comm, s->base, r->base, c->count, c->type, c->root, stream);
+        return plait_broadcast(t->comm, send, recv, c->count, c->type, c->root, stream);
     case ALL_GATHER:
-        return plait_all_gather(t->comm, s->base, r->base, c->count, c->type, stream);
+        return plait_all_gather(t->comm, send, recv, c->count, c->type, stream);
     case REDUCE_SCATTER:
-        return plait_reduce_scatter(t->comm, s->base, r->base, c->count, c->type, op, stream);
+        return plait_reduce_scatter(t->comm, send, recv, c->count, c->type, op, stream);
     case ALL_TO_ALL:
-        return plait_all_to_all(t->comm, s->base, r->base, c->count, c->type, stream);
+        return plait_all_to_all(t->comm, send, recv, c->count, c->type, stream);
     case ALL_GATHER_V:
-        return plait_all_gather_v(t->comm, s->base, r->base, r->counts, offsets_of(r), c->type,
-                                  stream);
+        return plait_all_gather_v(t->comm, send, recv, r->counts, offsets_of(r), c->type, stream);
     case REDUCE_SCATTER_V:
-        return plait_reduce_scatter_v(t->comm, s->base, r->base, s->counts, offsets_of(s), c->type,
-                                      op, stream);
+        return plait_reduce_scatter_v(t->comm, send, recv, s->counts, offsets_of(s), c->type, op,
+                                      stream);
     case ALL_TO_ALL_V:
-        return plait_all_to_all_v(t->comm, s->base, s->counts, offsets_of(s), r->base, r->counts,
+        return plait_all_to_all_v(t->comm, send, s->counts, offsets_of(s), recv, r->counts,
                                   offsets_of(r), c->type, stream);
     case GATHER:
-        return plait_gather(t->comm, s->base, r->base, c->count, c->type, c->root, stream);
+        return plait_gather(t->comm, send, recv, c->count, c->type, c->root, stream);
     case SCATTER:
-        return plait_scatter(t->comm, s->base, r->base, c->count, c->type, c->root, stream);
+        return plait_scatter(t->comm, send, recv, c->count, c->type, c->root, stream);
     case BARRIER:
         return plait_barrier(t->comm, stream);
     default:
@@ -346,6 +377,8 @@ plait_status trial_start(trial *t, plait_stream *stream)
 void trial_finish(trial *t)
 {
     note_call(t);
+    download(t, &t->send);
+    download(t, &t->recv);
     for (int b = 0; b < t->recv.blocks; b++)
         check_and_blank_block(t, &t->recv, b);
     for (int b = 0; b < t->send.blocks; b++) {
@@ -360,6 +393,7 @@ void trial_finish(trial *t)
 
 void trial_finish_failed(trial *t)
 {
+    download(t, &t->send);
     for (int b = 0; b < t->send.blocks; b++)
         check_and_blank_block(t, &t->send, b);
     trial_free(t);
@@ -385,6 +419,7 @@ void trial_check_wiped(const trial *t)
 
 static void free_side(side *s)
 {
+    OK(plait_device_free(s->twin));
     if (s->from_plait)
         OK(plait_mem_free(s->allocation));
     else

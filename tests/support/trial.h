@@ -36,7 +36,9 @@ typedef struct call {
     bool in_place, unaligned;
     bool strict; /* the communicator's order */
     memory memory;
-    uint64_t seed; /* of inputs, and of per-rank counts, offsets and choices */
+    plait_device *device;            /* if set, the call gets copies of the buffers in its memory */
+    bool send_on_host, recv_on_host; /* but for these */
+    uint64_t seed;                   /* of inputs, and of per-rank counts, offsets and choices */
 } call;
 
 const char *kind_name(kind which);

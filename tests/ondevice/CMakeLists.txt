@@ -1,0 +1,7 @@
+include(../support/topics.cmake)
+set(topics results order failures)
+add_topics(${topics})
+foreach(topic ${topics})
+  target_sources(test_ondevice_${topic} PRIVATE rig.c)
+  target_link_libraries(test_ondevice_${topic} PRIVATE test_doubles)
+endforeach()
