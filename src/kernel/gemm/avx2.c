@@ -5,6 +5,7 @@
 
 #define VECTOR_BYTES 32
 #define STRIP_ROWS 6
+#define HAS_FULL_TILE_LOOP
 #include "kernel/gemm/vector_set.h"
 
 #include <immintrin.h>
@@ -36,20 +37,76 @@ INLINE half_vec floats_to_halves(vf32 floats)
     return (half_vec)_mm256_cvtps_ph((__m256)floats, _MM_FROUND_TO_NEAREST_INT);
 }
 
-INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b)
+/* Registers are so short that compilers spill sums if they are free to reorder these two. */
+INLINE vec multiply_add(vec sum, vf32 a, vf32 b)
 {
-    return (vf32)_mm256_fmadd_ps((__m256)a, (__m256)b, (__m256)sum);
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
 }
 
-/* Not vpmaddubsw, which saturates. The pair stays together, or compilers run out of registers by
- * doing several multiplications first. */
-INLINE vec dot_add(vec sum, vec a, vec b)
+/* Not vpmaddubsw, which saturates. */
+INLINE void dot_add(vec sums[2], vec a, const vec b[2])
 {
-    vec products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sum), "=&x"(products)
-            : "x"(a), "x"(b));
-    return sum;
+    vec first;
+    __asm__ volatile("vpmaddwd %4, %3, %2\n\t"
+                     "vpmaddwd %5, %3, %3\n\t"
+                     "vpaddd %2, %0, %0\n\t"
+                     "vpaddd %3, %1, %1"
+                     : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+x"(a)
+                     : "x"(b[0]), "x"(b[1]));
+}
+
+/* clang-format off */
+#define FLOAT_ROW(row, first, second)                                                              \
+    "vbroadcastss 4*\\step" row ", %%ymm14\n"                                                      \
+    "vfmadd231ps %%ymm12, %%ymm14, " first "\n"                                                    \
+    "vfmadd231ps %%ymm13, %%ymm14, " second "\n"
+
+#define INTEGER_ROW(row, first, second)                                                            \
+    "vpbroadcastd 4*\\step" row ", %%ymm14\n"                                                      \
+    "vpmaddwd %%ymm12, %%ymm14, %%ymm15\n"                                                         \
+    "vpmaddwd %%ymm13, %%ymm14, %%ymm14\n"                                                         \
+    "vpaddd %%ymm15, " first ", " first "\n"                                                       \
+    "vpaddd %%ymm14, " second ", " second "\n"
+
+#define FULL_TILE_LOOP(ROW)                                                                        \
+    __asm__ volatile(                                                                              \
+        "lea (%[stride], %[stride], 2), %%r11\n"                                                   \
+        "add %[a], %%r11\n"                                                                        \
+        ".p2align 5\n"                                                                             \
+        "1:\n"                                                                                     \
+        ".irp step, 0, 1, 2, 3\n"                                                                  \
+        "vmovups 64*\\step(%[b]), %%ymm12\n"                                                       \
+        "vmovups 64*\\step+32(%[b]), %%ymm13\n"                                                    \
+        "prefetcht0 64*\\step+512(%[b])\n"                                                    \
+        ROW("(%[a])", "%0", "%1")                                                                  \
+        ROW("(%[a], %[stride])", "%2", "%3")                                                       \
+        ROW("(%[a], %[stride], 2)", "%4", "%5")                                                    \
+        ROW("(%%r11)", "%6", "%7")                                                                 \
+        ROW("(%%r11, %[stride])", "%8", "%9")                                                      \
+        ROW("(%%r11, %[stride], 2)", "%10", "%11")                                                 \
+        ".endr\n"                                                                                  \
+        "add $16, %[a]\n"                                                                          \
+        "add $16, %%r11\n"                                                                         \
+        "add $256, %[b]\n"                                                                         \
+        "cmp %[a], %[end]\n"                                                                       \
+        "jne 1b\n"                                                                                 \
+        : "+x"(sums[0][0]), "+x"(sums[0][1]), "+x"(sums[1][0]), "+x"(sums[1][1]),                  \
+          "+x"(sums[2][0]), "+x"(sums[2][1]), "+x"(sums[3][0]), "+x"(sums[3][1]),                  \
+          "+x"(sums[4][0]), "+x"(sums[4][1]), "+x"(sums[5][0]), "+x"(sums[5][1]),                  \
+          [a] "+&r"(a), [b] "+&r"(b)                                                               \
+        : [stride] "r"(a_stride), [end] "r"(end)                                                   \
+        : "r11", "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory")
+/* clang-format on */
+
+/* From the same loop in C, gcc makes code that is a tenth to a third slower. */
+INLINE void take_full_turns(bool integer, const char *a, const char *end, size_t a_stride,
+                            const char *b, tile sums)
+{
+    if (integer)
+        FULL_TILE_LOOP(INTEGER_ROW);
+    else
+        FULL_TILE_LOOP(FLOAT_ROW);
 }
 
 INLINE vec load_quads(const char *from, size_t stride)

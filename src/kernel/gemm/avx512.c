@@ -5,9 +5,11 @@
 
 #include "kernel/gemm/avx512.h"
 
-INLINE vec dot_add(vec sum, vec a, vec b)
+INLINE void dot_add(vec sums[2], vec a, const vec b[2])
 {
-    return sum + (vec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+    UNROLLED
+    for (size_t v = 0; v < 2; v++)
+        sums[v] += (vec)_mm512_madd_epi16((__m512i)a, (__m512i)b[v]);
 }
 
 const gemm_set gemm_avx512 = VECTOR_SET("avx512");

@@ -45,9 +45,9 @@ INLINE half_vec floats_to_halves(vf32 floats)
     return (half_vec)_mm512_cvtps_ph((__m512)floats, _MM_FROUND_TO_NEAREST_INT);
 }
 
-INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b)
+INLINE vec multiply_add(vec sum, vf32 a, vf32 b)
 {
-    return (vf32)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)sum);
+    return (vec)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)sum);
 }
 
 INLINE vec load_quads(const char *from, size_t stride)

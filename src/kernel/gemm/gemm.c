@@ -48,11 +48,18 @@ typedef struct chunk {
     size_t steps, row_stride;
 } chunk;
 
+/* Streamed panels are decoded again for each strip. */
+static size_t most_streaming_rows(const gemm *g)
+{
+    const bool is_cheap = type_bits(g->x2_type) >= 16 || g->x2_type == PLAIT_MATMUL_I8;
+    return is_cheap ? FEW_ROWS : g->set->strip_rows;
+}
+
 static chunk next_chunk(gemm_job *job)
 {
     const gemm *g = job->gemm;
     chunk c = {job, type_is_integer(g->x1_type), .first = job->depth_done};
-    c.streams = g->layout == PACKED && job->row_count <= FEW_ROWS;
+    c.streams = g->layout == PACKED && job->row_count <= most_streaming_rows(g);
     c.depth = (size_t)(c.streams ? DEEP_STEPS : CHUNK_STEPS) << c.integer;
     /* A group is cut only if it is too long for any chunk, and then always at the same places. */
     if (g->group_k > CHUNK_STEPS)
@@ -138,26 +145,32 @@ static void prepare_finish(const gemm_job *job)
                            job->scratch->bias);
 }
 
-/* `column` counts from the job's first. */
+/* Here and below, `column` counts from the job's first. */
+static char *y_at(const gemm_job *job, size_t r, size_t column)
+{
+    const gemm *g = job->gemm;
+    return job->rows[r].y + type_bytes(g->y_type, g->y_offset + job->first_column + column);
+}
+
 static void finish_row(gemm_job *job, size_t r, size_t column, size_t columns)
 {
     const gemm *g = job->gemm;
     const gemm_row *row = &job->rows[r];
     gemm_scratch *scratch = job->scratch;
     const size_t first = g->y_offset + job->first_column;
-    const size_t offset = type_bytes(g->y_type, first + column);
     finishing f = {.sums = scratch->sums + r * SUMS_STRIDE + column,
                    .columns = columns,
                    .integer = type_is_integer(g->x1_type),
                    .amax = g->wants_amax ? &job->amax : NULL,
                    .type = g->y_type,
-                   .y = row->y + offset};
+                   .y = y_at(job, r, column)};
     if (scales_at_finish(g))
         f.row_scale = row_scale(g, row, 0), f.column_scales = scratch->column_scales + column;
     if (g->bias != NULL)
         *(g->bias_is_early ? &f.early_bias : &f.bias) = scratch->bias + column;
     if (row->residual != NULL) {
-        g->set->decode_row(g->y_type, false, row->residual + offset, columns, scratch->residual);
+        g->set->decode_row(g->y_type, false, row->residual + (f.y - row->y), columns,
+                           scratch->residual);
         f.residual = scratch->residual;
     }
     if (row->y_scale != NULL) {
@@ -172,14 +185,20 @@ static void finish_row(gemm_job *job, size_t r, size_t column, size_t columns)
 
 /* ---- Multiplying ---- */
 
+static ALWAYS_INLINE void prefetch(const char *from, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(from + at);
+}
+
 static void decode_rows(const chunk *c)
 {
     const gemm_job *job = c->job;
     const gemm_type type = job->gemm->x1_type;
     const size_t offset = type_bytes(type, c->first), bytes = type_bytes(type, c->depth);
     for (size_t r = 0; r < job->row_count; r++) {
-        for (size_t at = 0; r + 2 < job->row_count && at < bytes; at += CACHE_LINE)
-            __builtin_prefetch(job->rows[r + 2].x1 + offset + at);
+        if (r + 2 < job->row_count)
+            prefetch(job->rows[r + 2].x1 + offset, bytes);
         job->gemm->set->decode_row(type, c->integer, job->rows[r].x1 + offset, c->depth,
                                    job->scratch->rows + r * c->row_stride);
     }
@@ -235,6 +254,7 @@ static void multiply_block(const chunk *c, size_t column, size_t columns)
                .sums_stride = SUMS_STRIDE,
                .group = g->group_k,
                .column_scales = scratch->column_scales + column};
+    const bool is_last = c->first + c->depth == g->k;
     find_panels(c, column, columns, &s);
     for (size_t r = 0; r < job->row_count; r += s.rows) {
         s.rows = strip_rows(g->set, job->row_count - r);
@@ -243,8 +263,10 @@ static void multiply_block(const chunk *c, size_t column, size_t columns)
         s.row_scales = scratch->row_scales + r * CHUNK_GROUPS;
         for (size_t i = 0; c->first == 0 && i < s.rows; i++)
             memset(s.sums + i * SUMS_STRIDE, 0, s.panels * g->set->panel_columns * sizeof(float));
+        for (size_t i = 0; is_last && i < s.rows; i++)
+            prefetch(y_at(job, r + i, column), type_bytes(g->y_type, columns));
         (c->streams ? g->set->multiply_packed : g->set->multiply)(&s);
-        for (size_t i = 0; c->first + c->depth == g->k && i < s.rows; i++)
+        for (size_t i = 0; is_last && i < s.rows; i++)
             finish_row(job, r + i, column, columns);
     }
 }

@@ -36,15 +36,17 @@ INLINE half_vec floats_to_halves(vf32 floats)
     return (half_vec)vcvt_f16_f32((float32x4_t)floats);
 }
 
-INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b)
+INLINE vec multiply_add(vec sum, vf32 a, vf32 b)
 {
-    return (vf32)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);
+    return (vec)vfmaq_f32((float32x4_t)sum, (float32x4_t)a, (float32x4_t)b);
 }
 
 /* Products of 8-bit values fit in 16 bits. */
-INLINE vec dot_add(vec sum, vec a, vec b)
+INLINE void dot_add(vec sums[2], vec a, const vec b[2])
 {
-    return (vec)vpadalq_s16((int32x4_t)sum, vmulq_s16((int16x8_t)a, (int16x8_t)b));
+    UNROLLED
+    for (size_t v = 0; v < 2; v++)
+        sums[v] = (vec)vpadalq_s16((int32x4_t)sums[v], vmulq_s16((int16x8_t)a, (int16x8_t)b[v]));
 }
 
 INLINE vec load_quads(const char *from, size_t stride)

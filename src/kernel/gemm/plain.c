@@ -40,16 +40,19 @@ INLINE half_vec floats_to_halves(vf32 floats)
 }
 
 /* Rounds twice: without the instruction, fmaf is far too slow. */
-INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b)
+INLINE vec multiply_add(vec sum, vf32 a, vf32 b)
 {
-    return sum + a * b;
+    return (vec)((vf32)sum + a * b);
 }
 
 /* Products of 8-bit values fit in 16 bits. */
-INLINE vec dot_add(vec sum, vec a, vec b)
+INLINE void dot_add(vec sums[2], vec a, const vec b[2])
 {
-    const vec products = (vec)((vi16)a * (vi16)b);
-    return sum + (vec)((vi32)(products << 16) >> 16) + (vec)((vi32)products >> 16);
+    UNROLLED
+    for (size_t v = 0; v < 2; v++) {
+        const vec products = (vec)((vi16)a * (vi16)b[v]);
+        sums[v] += (vec)((vi32)(products << 16) >> 16) + (vec)((vi32)products >> 16);
+    }
 }
 
 INLINE vec load_quads(const char *from, size_t stride)

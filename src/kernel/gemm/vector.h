@@ -19,10 +19,10 @@ INLINE void shorts_to_words(vi16 shorts, vec out[2]);
 INLINE void halves_to_floats(vu16 halves, vec out[2]);
 INLINE half_vec floats_to_halves(vf32 floats);
 
-INLINE vf32 multiply_add(vf32 sum, vf32 a, vf32 b);
+INLINE vec multiply_add(vec sum, vf32 a, vf32 b);
 
-/* Adds to each 32-bit lane the products of its two pairs of i16. */
-INLINE vec dot_add(vec sum, vec a, vec b);
+/* Adds to each 32-bit lane of `sums[v]` the products of the pairs of i16 in `a` and `b[v]`. */
+INLINE void dot_add(vec sums[2], vec a, const vec b[2]);
 
 /* A quad is 16 bytes. Each of a vector's comes from `stride` bytes after the last. */
 INLINE vec load_quads(const char *from, size_t stride);
@@ -42,6 +42,12 @@ INLINE vec load(const void *from)
 INLINE void store(void *to, vec value)
 {
     memcpy(to, &value, sizeof(value));
+}
+
+/* The address may be past the operand, so it is not made as a pointer. */
+INLINE void prefetch_at(const char *from, size_t offset)
+{
+    __builtin_prefetch((const void *)((uintptr_t)from + offset));
 }
 
 INLINE vec splat(const void *from)
@@ -66,6 +72,13 @@ INLINE vi16 load_codes(gemm_type type, const char *from)
         return bytes_to_shorts(from);
     const vec bytes = (vec)bytes_to_words(from);
     return (vi16)((bytes << 12 & 0xffff) | bytes << 24) >> 12;
+}
+
+/* For vectors of eight, where it takes no shuffle: a word's nibbles, with their signs extended. */
+INLINE vec spread_nibbles(const char *from)
+{
+    static const uint32_t to_top[16] = {28, 24, 20, 16, 12, 8, 4, 0};
+    return (vec)((vi32)(splat(from) << load(to_top)) >> 28);
 }
 
 /* A small float's bits, put where f16 has its own, read as its value times a power of two. */
@@ -110,6 +123,8 @@ INLINE void load_floats(gemm_type type, const char *from, vec out[2])
     case PLAIT_MATMUL_I4:
         if (type == PLAIT_MATMUL_I8)
             out[0] = (vec)bytes_to_words(from), out[1] = (vec)bytes_to_words(from + LANES);
+        else if (LANES == 8)
+            out[0] = spread_nibbles(from), out[1] = spread_nibbles(from + sizeof(uint32_t));
         else
             shorts_to_words(load_codes(type, from), out);
         out[0] = (vec) __builtin_convertvector((vi32)out[0], vf32);

@@ -29,11 +29,10 @@ INLINE void store_step(char *to, const vec words[2])
     store(to + VECTOR_BYTES, words[1]);
 }
 
-/* The address may be past the operand, so it is not made as a pointer. */
 INLINE void prefetch_run(const char *from, size_t offset, size_t bytes)
 {
     for (size_t at = 0; at < bytes + CACHE_LINE - 1; at += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)from + offset + at));
+        prefetch_at(from, offset + at);
 }
 
 INLINE void decode_row_as(gemm_type type, bool integer, const char *from, size_t count, char *to)
@@ -129,7 +128,7 @@ INLINE void decode_packed_as(gemm_type type, bool integer, decoding d)
         for (size_t t = 0; t < steps; t++) {
             const char *step = d.from + p * d.stride + t * step_bytes(type, integer, PANEL);
             vec words[2];
-            prefetch_run(step, d.stride, 1);
+            prefetch_at(step, d.stride);
             load_step(type, integer, step, words);
             store_step(d.panels + p * d.panel_stride + t * 2 * VECTOR_BYTES, words);
         }

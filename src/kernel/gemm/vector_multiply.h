@@ -21,46 +21,66 @@ typedef vec tile[STRIP_ROWS][4];
     UNROLLED for (size_t r = 0; r < (shape).rows; r++)                                             \
         UNROLLED for (size_t v = 0; v < 2 * (shape).panels; v++)
 
+#if defined(HAS_FULL_TILE_LOOP)
+/* A set's own loop for a full tile of decoded panels: four steps a turn, and at least one turn. */
+INLINE void take_full_turns(bool integer, const char *a, const char *end, size_t a_stride,
+                            const char *b, tile sums);
+#endif
+
 INLINE void take_step(tile_shape shape, const char *a, size_t a_stride, const char *b,
                       size_t b_stride, tile sums)
 {
     UNROLLED
     for (size_t p = 0; p < shape.panels; p++) {
         vec columns[2];
-        if (shape.streams)
-            __builtin_prefetch((const void *)((uintptr_t)b + p * b_stride + STREAM_AHEAD_BYTES));
         load_step(shape.type, shape.integer, b + p * b_stride, columns);
         UNROLLED
         for (size_t r = 0; r < shape.rows; r++) {
-            const vec row =
-                shape.integer ? splat(a + r * a_stride) : (vec)splat_float(a + r * a_stride);
-            UNROLLED
-            for (size_t v = 0; v < 2; v++) {
-                vec *sum = &sums[r][2 * p + v];
-                *sum = shape.integer ? dot_add(*sum, row, columns[v])
-                                     : (vec)multiply_add((vf32)*sum, (vf32)row, (vf32)columns[v]);
+            vec *pair = &sums[r][2 * p];
+            if (shape.integer) {
+                dot_add(pair, splat(a + r * a_stride), columns);
+            } else {
+                const vf32 row = splat_float(a + r * a_stride);
+                pair[0] = multiply_add(pair[0], row, (vf32)columns[0]);
+                pair[1] = multiply_add(pair[1], row, (vf32)columns[1]);
             }
         }
     }
+}
+
+/* Only the shapes in which nearly all time is spent are worth the size of an unrolled loop. */
+INLINE size_t steps_per_turn(tile_shape shape)
+{
+    if (shape.streams)
+        return shape.rows <= 2 && shape.type != PLAIT_MATMUL_HIFLOAT8 ? 2 : 1;
+    return shape.rows == STRIP_ROWS ? 4 : 1;
 }
 
 INLINE void take_steps(tile_shape shape, const strip *s, size_t panel, size_t first, size_t steps,
                        tile sums)
 {
     const size_t a_stride = s->a_stride, b_stride = s->b_stride;
-    const size_t step = step_bytes(shape.type, shape.integer, PANEL);
+    const size_t step = step_bytes(shape.type, shape.integer, PANEL), turn = steps_per_turn(shape);
+    const size_t fetched_panels = shape.streams ? shape.panels : 0;
     const char *a = s->a + first * sizeof(float), *b = s->b + panel * b_stride + first * step;
-    const char *end = a + steps * sizeof(float);
-    /* Nearly all the time of a large product is spent in this one shape. */
-    const size_t unroll = !shape.streams && shape.rows == STRIP_ROWS ? 4 : 1;
-    for (; unroll > 1 && (size_t)(end - a) >= unroll * sizeof(float);
-         a += unroll * sizeof(float), b += unroll * step) {
+    const char *end = a + steps / turn * turn * sizeof(float);
+#if defined(HAS_FULL_TILE_LOOP)
+    if (!shape.streams && shape.rows == STRIP_ROWS && a != end) {
+        take_full_turns(shape.integer, a, end, a_stride, b, sums);
+        a = end, b += steps / turn * turn * step;
+    }
+#endif
+    for (; a != end; a += turn * sizeof(float), b += turn * step) {
         UNROLLED
-        for (size_t t = 0; t < unroll; t++)
+        for (size_t p = 0; p < fetched_panels; p++)
+            for (size_t at = 0; at < turn * step; at += CACHE_LINE)
+                prefetch_at(b, p * b_stride + at + STREAM_AHEAD_BYTES);
+        UNROLLED
+        for (size_t t = 0; t < turn; t++)
             take_step(shape, a + t * sizeof(float), a_stride, b + t * step, b_stride, sums);
     }
-    for (; a < end; a += sizeof(float), b += step)
-        take_step(shape, a, a_stride, b, b_stride, sums);
+    for (size_t t = 0; t < steps % turn; t++)
+        take_step(shape, a + t * sizeof(float), a_stride, b + t * step, b_stride, sums);
 }
 
 INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
@@ -86,7 +106,7 @@ INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
             float *total = kept + r * stride + v * LANES;
             const vf32 scale =
                 splat_float(row_scales + r * CHUNK_GROUPS) * (vf32)load(column_scales + v * LANES);
-            store(total, (vec)multiply_add((vf32)load(total), (vf32)sums[r][v], scale));
+            store(total, multiply_add(load(total), (vf32)sums[r][v], scale));
         }
     }
 }
