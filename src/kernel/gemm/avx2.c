@@ -78,7 +78,6 @@ INLINE void dot_add(vec sums[2], vec a, const vec b[2])
         ".irp step, 0, 1, 2, 3\n"                                                                  \
         "vmovups 64*\\step(%[b]), %%ymm12\n"                                                       \
         "vmovups 64*\\step+32(%[b]), %%ymm13\n"                                                    \
-        "prefetcht0 64*\\step+512(%[b])\n"                                                    \
         ROW("(%[a])", "%0", "%1")                                                                  \
         ROW("(%[a], %[stride])", "%2", "%3")                                                       \
         ROW("(%[a], %[stride], 2)", "%4", "%5")                                                    \

@@ -18,7 +18,7 @@ enum {
     FEW_ROWS = 32,
     DEEP_STEPS = 4096,
     PAD_WORDS = 48, /* keeps strides off powers of two, and has room for a row's padding */
-    SUMS_STRIDE = GEMM_COLUMNS + 16,
+    SUMS_STRIDE = GEMM_COLUMNS + 160, /* no two rows of a tile look alike to the store buffer */
     PANEL_STEPS = CHUNK_STEPS + 1,
 };
 
