@@ -30,6 +30,7 @@ run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .PHONY: test-torch-suite test-models test-wheel python-packages
 .PHONY: test-proxy-kills
+.PHONY: test-gpu gpu-deps
 .NOTPARALLEL:
 
 all:

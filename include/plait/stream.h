@@ -31,7 +31,8 @@ PLAIT_API void *plait_stream_native(const plait_stream *stream);
  * plait_stream_synchronize would. NULL is fine. */
 PLAIT_API plait_status plait_stream_destroy(plait_stream *stream);
 
-/* Likewise, but it does not wait: queued work may still run, or may not. */
+/* Likewise, but it does not wait: queued work may still run, or may not. A wrapped stream
+ * is left to run all of it. */
 PLAIT_API plait_status plait_stream_destroy_force(plait_stream *stream);
 
 /* Queues `function(argument)`, for a thread of plait's; later work waits for it to return. It must

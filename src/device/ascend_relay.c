@@ -12,6 +12,7 @@
 enum { LOOK_UP_MS = 100 }; /* how soon the thread notices a forced end */
 
 typedef struct relay {
+    list_node node;
     void *context;
     void *stream; /* where the callbacks go */
     void *tie;    /* NULL unless that is a side stream */
@@ -20,7 +21,7 @@ typedef struct relay {
     atomic_bool is_ending;
     pthread_mutex_t queueing; /* keeps each use of `tie` whole */
     pthread_mutex_t lock;     /* guards `errands`, and holds the thread until it is subscribed */
-    list errands;             /* a forced end drops callbacks, which must then be freed */
+    list errands;             /* given to ACL, and not yet run */
 } relay;
 
 typedef struct errand {
@@ -31,6 +32,11 @@ typedef struct errand {
 } errand;
 
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+
+/* Those that ended with errands out. ACL knows threads by number, so a later one may yet run them.
+ */
+static pthread_mutex_t retiring = PTHREAD_MUTEX_INITIALIZER;
+static list retired;
 
 static void drop_errand(errand *e)
 {
@@ -93,13 +99,16 @@ static plait_status dismantle(relay *r, bool owns_stream, bool force)
     if (r->has_thread)
         pthread_join(r->thread, NULL);
     if (r->is_subscribed)
-        acl.aclrtUnSubscribeReport(r->thread, r->stream);
+        r->is_subscribed = acl.aclrtUnSubscribeReport(r->thread, r->stream) != ACL_SUCCESS;
     const plait_status status = owns_stream ? destroy_stream(r->stream, force) : PLAIT_OK;
     if (r->tie != NULL)
         acl.aclrtDestroyEvent(r->tie);
-    list_each (errand, e, &r->errands)
-        drop_errand(e);
-    free(r);
+    pthread_mutex_lock(&retiring);
+    if (list_empty(&r->errands) && !r->is_subscribed)
+        free(r);
+    else
+        list_append(&retired, &r->node);
+    pthread_mutex_unlock(&retiring);
     return status;
 }
 

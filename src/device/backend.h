@@ -117,6 +117,7 @@ plait_status host_copy(plait_device *device, const plait_copy *copies, size_t co
 
 /* ---- What a reset releases ---- */
 
+void streams_release_device(plait_device *device);
 void counters_release_device(plait_device *device);
 void imports_release_device(plait_device *device);
 void memory_release_device(plait_device *device);

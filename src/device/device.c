@@ -175,6 +175,7 @@ static plait_status reset(plait_device *device)
     plait_status status = check_unused(device);
     if (status != PLAIT_OK)
         return status;
+    streams_release_device(device);
     counters_release_device(device);
     imports_release_device(device);
     memory_release_device(device);

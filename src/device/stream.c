@@ -96,7 +96,7 @@ static plait_status wrap_locked(plait_device *device, void *native, plait_stream
 {
     list_each (plait_stream, stream, &streams.all) {
         if (answers_to(stream, device, native)) {
-            stream->references++;
+            stream->device->users += stream->references++ == 0;
             *out = stream;
             return PLAIT_OK;
         }
@@ -157,17 +157,22 @@ static plait_status synchronize(plait_stream *stream)
     return worker_take_failure(stream);
 }
 
-/* True if that was the last reference. */
-static bool drop_reference(plait_stream *stream)
+static plait_status dismantle(plait_stream *stream, bool force)
 {
-    pthread_mutex_lock(&streams.lock);
-    const bool was_last = --stream->references == 0;
-    if (was_last)
-        list_remove(&stream->node);
-    pthread_mutex_unlock(&streams.lock);
-    return was_last;
+    worker_abandon(stream);
+    plait_status status = PLAIT_OK;
+    if (device_is_accelerator(stream->device)) {
+        /* The device may have yet to read the words, even after the worker's last task. */
+        if (force && stream->worker.is_started)
+            stream->worker.reached->is_retired = stream->worker.released->is_retired = true;
+        status = ON_DEVICE(stream->device, stream_destroy, stream, force);
+    }
+    worker_dismiss(stream);
+    return status;
 }
 
+/* A wrapper that is let go without waiting stays on the list, with no references, for the next wrap
+ * or the device's reset: the application's stream may still depend on its worker. */
 static plait_status destroy(plait_stream *stream, bool force)
 {
     if (stream == NULL)
@@ -175,24 +180,42 @@ static plait_status destroy(plait_stream *stream, bool force)
     plait_status status = stream_check_handle(stream);
     if (status == PLAIT_OK && !force)
         status = callbacks_check_waiter(stream);
-    if (status != PLAIT_OK || !drop_reference(stream))
+    if (status != PLAIT_OK)
         return status;
 
-    failure first = {0};
-    if (!force)
-        failure_keep(&first, synchronize(stream));
-    callbacks_forget(stream);
-    worker_abandon(stream);
     plait_device *device = stream->device;
-    if (device_is_accelerator(device)) {
-        /* The device may have yet to read the words, even after the worker's last task. */
-        if (force && stream->worker.is_started)
-            stream->worker.reached->is_retired = stream->worker.released->is_retired = true;
-        failure_keep(&first, ON_DEVICE(device, stream_destroy, stream, force));
+    const bool lingers = force && stream->is_borrowed;
+    pthread_mutex_lock(&streams.lock);
+    const bool was_last = --stream->references == 0;
+    if (was_last && force)
+        callbacks_forget(stream);
+    if (was_last && !lingers)
+        list_remove(&stream->node);
+    pthread_mutex_unlock(&streams.lock);
+    if (!was_last)
+        return PLAIT_OK;
+
+    failure first = {0};
+    if (!force) {
+        failure_keep(&first, synchronize(stream));
+        callbacks_forget(stream);
     }
-    worker_dismiss(stream);
+    if (!lingers)
+        failure_keep(&first, dismantle(stream, force));
     device->users--;
     return failure_raise(&first);
+}
+
+void streams_release_device(plait_device *device)
+{
+    pthread_mutex_lock(&streams.lock);
+    list_each (plait_stream, stream, &streams.all) {
+        if (stream->device == device && stream->references == 0) {
+            list_remove(&stream->node);
+            dismantle(stream, true);
+        }
+    }
+    pthread_mutex_unlock(&streams.lock);
 }
 
 plait_status plait_stream_destroy(plait_stream *stream)

@@ -76,10 +76,11 @@ static void a_time_out_cancels_nothing(player *me)
 
 static void a_forced_destroy_does_not_wait(player *me)
 {
+    (void)me;
     plait_device *device = test_device();
     static atomic_int calls;
     static sem_t gate;
-    plait_stream *stream = stream_for(me, device);
+    plait_stream *stream = new_stream(device);
     hold(stream, &gate);
     OK(plait_stream_call(stream, add_one, &calls));
     let_others_wait();
@@ -89,13 +90,31 @@ static void a_forced_destroy_does_not_wait(player *me)
     sem_post(&gate);
     EVENTUALLY(count_threads() < threads);
 
-    stream = stream_for(me, device);
+    stream = new_stream(device);
     atomic_int later = 0;
     OK(plait_stream_call(stream, add_one, &later));
     OK(plait_stream_destroy(stream));
     CHECK_EQUAL(later, 1);
     OK(plait_stream_destroy_force(new_stream(device)));
     OK(plait_stream_destroy_force(NULL));
+}
+
+static void a_forced_destroy_lets_a_wrapped_stream_finish(player *me)
+{
+    plait_device *device = test_device();
+    atomic_int calls = 0;
+    sem_t gates[2];
+    for (int round = 0; round < 2; round++) {
+        plait_stream *stream = stream_for(me, device);
+        hold(stream, &gates[round]);
+        OK(plait_stream_call(stream, add_one, &calls));
+        FAILS(plait_device_reset(device), PLAIT_ERR_USAGE, "still has 1");
+        OK(plait_stream_destroy_force(stream));
+        CHECK_EQUAL(calls, round);
+        sem_post(&gates[round]);
+        EVENTUALLY(calls == round + 1);
+    }
+    OK(plait_device_reset(device));
 }
 
 static void wrapping_gives_one_handle_for_a_stream(player *me)
@@ -308,7 +327,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         ON_BOTH_STREAMS(host_and_device_work_take_turns),
         ON_BOTH_STREAMS(a_time_out_cancels_nothing),
-        ON_BOTH_STREAMS(a_forced_destroy_does_not_wait),
+        ALONE(a_forced_destroy_does_not_wait),
+        ALONE(a_forced_destroy_lets_a_wrapped_stream_finish, .variant = 1),
         ON_BOTH_STREAMS(wrapping_gives_one_handle_for_a_stream),
         ALONE(a_stream_waits_for_the_record_that_it_saw),
         ALONE(a_notify_is_one_bit),

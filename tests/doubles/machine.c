@@ -143,18 +143,34 @@ void objects_add(long count)
     live_objects += count;
 }
 
+/* They are listed, so that those stranded on a faulted device do not look like plait's leaks. */
+typedef struct object {
+    list_node node;
+    max_align_t body[];
+} object;
+
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+static list objects;
+
 void *object_new(size_t bytes)
 {
-    void *object = calloc(1, bytes);
-    if (object == NULL)
+    object *fresh = calloc(1, sizeof(*fresh) + bytes);
+    if (fresh == NULL)
         double_abort("out of memory");
+    pthread_mutex_lock(&listing);
+    list_append(&objects, &fresh->node);
+    pthread_mutex_unlock(&listing);
     live_objects++;
-    return object;
+    return fresh->body;
 }
 
-void object_free(void *object)
+void object_free(void *body)
 {
-    free(object);
+    object *old = CONTAINER_OF(body, object, body);
+    pthread_mutex_lock(&listing);
+    list_remove(&old->node);
+    pthread_mutex_unlock(&listing);
+    free(old);
     live_objects--;
 }
 

@@ -37,7 +37,7 @@ bool chip_release(chip *c); /* the last frees its memory */
 
 /* Zeroed memory that counts as a live object. */
 void *object_new(size_t bytes);
-void object_free(void *object);
+void object_free(void *body);
 void objects_add(long count);
 
 /* One lock guards the state of all queues, and every change to it is announced. */
