@@ -3,7 +3,7 @@ include(../support/topics.cmake)
 add_library(device_conformance STATIC conformance.c)
 target_link_libraries(device_conformance PUBLIC test_doubles)
 
-set(conformance life_cycle memory ordering)
+set(conformance life_cycle memory ordering jobs)
 set(topics ${conformance} streams host vendors)
 add_topics(${topics})
 foreach(topic ${topics})

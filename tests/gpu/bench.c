@@ -17,7 +17,6 @@ static void load_vendor(void)
 {
     if (is_rehearsal) {
         use_double("libcuda.so.1");
-        use_double("libcublasLt.so.13");
         use_double("libcublas.so.13");
     }
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY),

@@ -1,6 +1,7 @@
 /* The fused all-gather and product, beside cuBLAS on an operand that is gathered already. Operands
  * are zeroes and ones, so every order of summing gives the same bits. */
 #include "bench.h"
+#include "doubles/use.h"
 #include "support/random.h"
 
 #include <stdlib.h>
@@ -72,6 +73,8 @@ static void measure(layer *l, plait_comm *comm, const char *name)
 
 void bench_matmul(const rig *r)
 {
+    if (is_rehearsal)
+        use_double("libcublasLt.so.13");
     const size_t side = is_rehearsal ? 32 : 8192, count = side * side;
     layer l = {r, .args = PLAIT_MATMUL_ARGS_INIT, .rows = side};
     l.args.k = l.args.n = side;
