@@ -14,7 +14,9 @@ PATIENCE_S = 60
 
 @pytest.fixture(autouse=True, scope="session")
 def private_job():
-    os.environ.update(PLAIT_IFNAME="lo", PLAIT_TOKEN="the secret of these tests")
+    os.environ.update(
+        OMP_NUM_THREADS="1", PLAIT_IFNAME="lo", PLAIT_TOKEN="the secret of these tests"
+    )
 
 
 class World(list):
