@@ -8,6 +8,7 @@ for it are timed, not preparing it. Each way of driving NIXL is tried, and the f
 import importlib
 import json
 import multiprocessing
+import os
 import sys
 import time
 from multiprocessing.connection import Connection
@@ -49,7 +50,7 @@ def hold(pool_bytes: int, pipe: Connection) -> None:
             for _ in range(1000):
                 end.agent.get_new_notifs()
         pipe.recv()
-        del end
+    os._exit(0)
 
 
 def time_pulls(end: End, pool: Any, tensors: int, block_bytes: int, iterations: int) -> float:
@@ -90,9 +91,9 @@ def main() -> None:
             seconds = time_pulls(end, pool, tensors, size, iterations)
             owner_mode = "progress thread" if progress_thread else "polling owner"
             print(json.dumps({"block": size, "seconds": seconds, "mode": owner_mode}), flush=True)
-        del end
         pipe.send("done")
     owner.join()
+    os._exit(0)  # NIXL can crash in its teardown
 
 
 if __name__ == "__main__":

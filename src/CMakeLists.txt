@@ -7,6 +7,8 @@ add_subdirectory(kernel)
 file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c
      collective/ondevice/*.c transfer/*.c kv/*.c matmul/*.c)
 add_library(plait_objects OBJECT ${sources})
+# Every block of a KV transfer passes through their loops, which -O2 does not vectorize.
+set_source_files_properties(kv/selection.c transfer/view.c PROPERTIES COMPILE_OPTIONS -O3)
 target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
                       Threads::Threads ${CMAKE_DL_LIBS})

@@ -85,6 +85,11 @@ void kernel_copy_streaming(void *dst, const void *src, size_t bytes)
         current()->copy_streaming(dst, src, bytes);
 }
 
+void kernel_copy_many_streaming(const plait_copy *copies, size_t count)
+{
+    current()->copy_many_streaming(copies, count);
+}
+
 bool kernel_select(const char *name)
 {
     const kernel_set *set;

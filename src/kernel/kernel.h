@@ -3,6 +3,7 @@
 #ifndef KERNEL_KERNEL_H
 #define KERNEL_KERNEL_H
 
+#include <plait/device_memory.h>
 #include <plait/types.h>
 
 #include <string.h>
@@ -30,6 +31,9 @@ void kernel_fold(const fold *job);
 
 /* memcpy that writes around the cache, fenced before it returns. */
 void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
+
+/* Likewise for scattered runs, each fetched while the one before is written. */
+void kernel_copy_many_streaming(const plait_copy *copies, size_t count);
 
 static inline void kernel_copy(void *dst, const void *src, size_t bytes, bool streaming)
 {

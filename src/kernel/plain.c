@@ -255,4 +255,10 @@ static void plain_copy(void *dst, const void *src, size_t bytes)
     memcpy(dst, src, bytes);
 }
 
-const kernel_set kernel_plain = {"plain", plain_fold, plain_copy};
+static void plain_copy_many(const plait_copy *copies, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy(copies[i].to, copies[i].from, copies[i].bytes);
+}
+
+const kernel_set kernel_plain = {"plain", plain_fold, plain_copy, plain_copy_many};

@@ -12,6 +12,7 @@ typedef struct kernel_set {
     const char *name;
     void (*fold)(const fold *job); /* called in the default floating-point mode */
     void (*copy_streaming)(void *dst, const void *src, size_t bytes);
+    void (*copy_many_streaming)(const plait_copy *copies, size_t count);
 } kernel_set;
 
 extern const kernel_set kernel_plain, kernel_avx2, kernel_avx512, kernel_neon;

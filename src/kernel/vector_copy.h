@@ -4,23 +4,39 @@
 
 #include "kernel/vector.h"
 
-/* Only whole lines are streamed: memory would have to read a partial one to merge it. */
-static void vector_copy_streaming(void *dst, const void *src, size_t bytes)
+/* Only whole lines are streamed: memory would have to read a partial one to merge it. Near the end
+ * it fetches from `next`, if that is not NULL. */
+INLINE void stream_lines(char *to, const char *from, size_t bytes, size_t ahead, const char *next)
 {
-    char *const to = dst;
-    const char *const from = src;
     size_t at = smaller(bytes_to_next_line(to), bytes);
-
-    prefetch(from, smaller(PREFETCH_BYTES, bytes));
-    memcpy(to, from, at);
+    if (at > 0)
+        memcpy(to, from, at);
     for (; bytes - at >= CACHE_LINE; at += CACHE_LINE) {
-        if (bytes - at > PREFETCH_BYTES)
-            __builtin_prefetch(from + at + PREFETCH_BYTES);
+        if (bytes - at > ahead)
+            __builtin_prefetch(from + at + ahead);
+        else if (next != NULL)
+            __builtin_prefetch(next + (at + ahead - bytes));
         UNROLLED
         for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
             stream(to + at + part, load(from + at + part, VECTOR_BYTES));
     }
-    memcpy(to + at, from + at, bytes - at);
+    if (at < bytes)
+        memcpy(to + at, from + at, bytes - at);
+}
+
+static void vector_copy_streaming(void *dst, const void *src, size_t bytes)
+{
+    prefetch(src, smaller(PREFETCH_BYTES, bytes));
+    stream_lines(dst, src, bytes, PREFETCH_BYTES, NULL);
+    stream_fence();
+}
+
+static void vector_copy_many_streaming(const plait_copy *copies, size_t count)
+{
+    enum { AHEAD_BYTES = 1024 };
+    for (const plait_copy *c = copies; c < copies + count; c++)
+        stream_lines(c->to, c->from, c->bytes, smaller(AHEAD_BYTES, c->bytes),
+                     c + 1 < copies + count ? c[1].from : NULL);
     stream_fence();
 }
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* ---- Block lists. The loops that every block passes through have no branch. ---- */
+/* ---- Block lists. The loops that every block passes through are written to vectorize. ---- */
 
 plait_status blocks_check_list(const char *name, const uint64_t *blocks, size_t count)
 {
@@ -32,10 +32,10 @@ plait_status blocks_narrow(const uint64_t *blocks, size_t count, uint32_t *out)
 
 plait_status blocks_check_range(const uint32_t *blocks, size_t count, size_t limit)
 {
-    bool any_beyond = false;
+    uint32_t beyond = 0;
     for (size_t i = 0; i < count; i++)
-        any_beyond |= blocks[i] >= limit;
-    for (size_t i = 0; any_beyond; i++)
+        beyond += blocks[i] >= (uint32_t)limit;
+    for (size_t i = 0; beyond > 0; i++)
         if (blocks[i] >= limit)
             return fail(PLAIT_ERR_ARG, "block %" PRIu32 " is out of range; the cache has %zu",
                         blocks[i], limit);
@@ -72,7 +72,9 @@ plait_status blocks_check_distinct(plait_kv *engine, const uint32_t *written, co
             status = fail(PLAIT_ERR_ARG,
                           "block %" PRIu32 " is both a source and a destination; copy in two calls",
                           read[i]);
-    for (size_t i = 0; i < marked; i++)
+    if (marked > limit / 64)
+        memset(marks, 0, divide_up(limit, 64) * sizeof(*marks));
+    for (size_t i = 0; marked <= limit / 64 && i < marked; i++)
         marks[written[i] / 64] = 0;
     return status;
 }

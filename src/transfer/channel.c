@@ -169,8 +169,7 @@ static plait_status open_wire(channel *ch, conn *c, mapping rings)
         ch->conn = c;
         c->owner = ch;
         c->handlers = &beside_rings;
-        return wire_shm_open_private(rings, ch->face.is_dialer, &ch->gone_since, &ch->bell,
-                                     &ch->wire);
+        return wire_bulk_open(rings, ch->face.is_dialer, &ch->gone_since, &ch->bell, &ch->wire);
     }
     const int socket = conn_into_socket(c);
     socket_keep_alive(socket, (instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);

@@ -25,24 +25,6 @@ static size_t body_left(const inbound *in)
 
 /* ---- The body of DATA, with `touch` ---- */
 
-static ssize_t fill_pieces(wire *w, const pieces *p, bool streaming)
-{
-    const struct iovec *next = p->list + p->first;
-    if (w->ops->read_scattered != NULL)
-        return w->ops->read_scattered(w, next, p->count - p->first);
-    size_t total = 0;
-    for (size_t done = 0; next < p->list + p->count;) {
-        const ssize_t got =
-            w->ops->read(w, (char *)next->iov_base + done, next->iov_len - done, streaming);
-        if (got <= 0)
-            return total > 0 ? (ssize_t)total : got;
-        total += got;
-        if ((done += got) == next->iov_len)
-            next++, done = 0;
-    }
-    return (ssize_t)total;
-}
-
 static plait_status aim(inbound *in)
 {
     flow *f = in->flow;
@@ -93,8 +75,9 @@ static plait_status receive_data(channel *ch, ssize_t *got)
     const plait_status status = p->first == p->count ? aim(in) : PLAIT_OK;
     if (status != PLAIT_OK)
         return status;
-    *got = fill_pieces(ch->wire, p,
-                       f->bytes >= STREAMING_BYTES && f->device == NULL && !f->has_checksum);
+    const bool streaming = f->bytes >= STREAMING_BYTES && f->device == NULL && !f->has_checksum;
+    *got =
+        ch->wire->ops->read_scattered(ch->wire, p->list + p->first, p->count - p->first, streaming);
     if (*got <= 0)
         return PLAIT_OK;
     if (f->has_checksum)

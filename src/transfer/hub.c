@@ -179,7 +179,7 @@ static plait_status hear_hello(approach *a, const hello *said)
     int fd = -1;
     status = check_transports(h, &a->far, a->conn->is_local);
     if (status == PLAIT_OK && a->conn->is_local)
-        status = shm_create("plait-rings", wire_shm_bytes(), SHM_WRITE, &fd, &a->rings);
+        status = shm_create("plait-rings", wire_bulk_bytes(), SHM_WRITE, &fd, &a->rings);
     if (status == PLAIT_OK)
         conn_send(a->conn, JOIN, &a->hello, sizeof(a->hello), fd);
     fd_close(fd);

@@ -28,7 +28,9 @@ typedef struct wire_ops {
     void (*acknowledge)(wire *);           /* hurries that news to the writer */
     void (*stop_reading)(
         wire *); /* ends it after what has arrived; needs the control lock instead */
-    ssize_t (*read_scattered)(wire *, const struct iovec *pieces, int count);
+
+    /* Like `read`, for the wires that transfers use. */
+    ssize_t (*read_scattered)(wire *, const struct iovec *pieces, int count, bool streaming);
 } wire_ops;
 
 struct wire {
@@ -49,9 +51,10 @@ plait_status wire_shm_open(peer *p, mapping rings, wire **out);
 /* Of the shared memory for a pair of rings. */
 size_t wire_shm_bytes(void);
 
-/* A wire that belongs to no peer, and has a bell for each end. Its ends differ in `is_first`. It
- * ends once `*gone_since` is not 0. */
-plait_status wire_shm_open_private(mapping rings, bool is_first, const _Atomic instant *gone_since,
-                                   bell **own_bell, wire **out);
+/* Likewise for bulk transfers, between ends that differ in `is_first`. It belongs to no peer, has a
+ * bell for each end, and ends once `*gone_since` is not 0. */
+plait_status wire_bulk_open(mapping rings, bool is_first, const _Atomic instant *gone_since,
+                            bell **own_bell, wire **out);
+size_t wire_bulk_bytes(void);
 
 #endif

@@ -33,7 +33,6 @@ typedef struct position {
 typedef struct ring {
     alignas(APART) _Atomic position freed;
     alignas(APART) _Atomic uint32_t revocations;
-    alignas(APART) bell readers_bell; /* of a private wire */
     alignas(APART) cell cells[CELLS];
     alignas(4096) char bulk[BULK_BYTES];
 } ring;
@@ -42,8 +41,6 @@ typedef struct shm_wire {
     wire wire;
     mapping map;
     ring *out, *in;
-    bell *far_bell;
-    const _Atomic instant *gone_since;
     position written, known_freed;
     position read, told_freed;
     size_t read_in_cell;
@@ -70,7 +67,7 @@ static size_t room(shm_wire *s)
 static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
 {
     shm_wire *s = (shm_wire *)w;
-    if (*s->gone_since != 0)
+    if (w->peer->gone_since != 0)
         return WIRE_ENDED;
 
     /* A long write pauses after a quarter of the ring, so that its thread also reads what is coming
@@ -105,7 +102,7 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
         total += inline_bytes + bulk_bytes;
     }
     if (total > 0)
-        bell_ring(s->far_bell);
+        bell_ring(w->peer->bell);
     return (ssize_t)total;
 }
 
@@ -121,13 +118,13 @@ static void finish_cell(shm_wire *s, size_t bulk_bytes)
     s->told_freed = s->read;
     /* Release: our reads come before the writer's reuse. */
     atomic_store_explicit(&s->in->freed, s->read, memory_order_release);
-    bell_ring(s->far_bell);
+    bell_ring(s->wire.peer->bell);
 }
 
 static ssize_t shm_read(wire *w, void *into, size_t bytes, bool streaming)
 {
     shm_wire *s = (shm_wire *)w;
-    const bool gone = *s->gone_since != 0; /* before the stamp: it wrote, then went */
+    const bool gone = w->peer->gone_since != 0; /* before the stamp: it wrote, then went */
     const cell *c = &s->in->cells[s->read.cells % CELLS];
     /* Acquire: pairs with the writer's release. */
     if (atomic_load_explicit(&c->stamp, memory_order_acquire) != s->read.cells + 1)
@@ -154,49 +151,23 @@ static void shm_close(wire *w)
     free(w);
 }
 
-static plait_status open_rings(mapping rings, int out_ring, int in_ring, shm_wire **out)
-{
-    static const wire_ops ops = {.name = "shm", shm_write, shm_read, shm_close};
-    const bool fits = rings.bytes >= wire_shm_bytes();
-    shm_wire *s = *out = fits ? allocate(sizeof(*s)) : NULL;
-    if (s == NULL) {
-        shm_unmap(&rings);
-        return fits ? PLAIT_ERR_NOMEM : fail(PLAIT_ERR_PEER, "its rings are too small");
-    }
-    s->map = rings;
-    s->out = (ring *)rings.base + out_ring;
-    s->in = (ring *)rings.base + in_ring;
-    s->wire = (wire){.ops = &ops,
-                     .own_revocations = &s->out->revocations,
-                     .peer_revocations = &s->in->revocations};
-    return PLAIT_OK;
-}
-
 plait_status wire_shm_open(peer *p, mapping rings, wire **out)
 {
+    static const wire_ops ops = {.name = "shm", shm_write, shm_read, shm_close};
+    shm_wire *s = allocate(sizeof(*s));
+    if (s == NULL) {
+        shm_unmap(&rings);
+        return PLAIT_ERR_NOMEM;
+    }
     /* A process's wire to itself reads the ring that it writes. */
-    shm_wire *s;
-    const plait_status status =
-        open_rings(rings, self.card.id < p->card.id, p->card.id < self.card.id, &s);
-    if (status != PLAIT_OK)
-        return status;
-    s->wire.peer = p;
-    s->far_bell = p->bell;
-    s->gone_since = &p->gone_since;
-    *out = &s->wire;
-    return PLAIT_OK;
-}
-
-plait_status wire_shm_open_private(mapping rings, bool is_first, const _Atomic instant *gone_since,
-                                   bell **own_bell, wire **out)
-{
-    shm_wire *s;
-    const plait_status status = open_rings(rings, is_first, !is_first, &s);
-    if (status != PLAIT_OK)
-        return status;
-    s->far_bell = &s->out->readers_bell;
-    s->gone_since = gone_since;
-    *own_bell = &s->in->readers_bell;
+    ring *pair = (ring *)rings.base;
+    s->map = rings;
+    s->out = &pair[self.card.id < p->card.id];
+    s->in = &pair[p->card.id < self.card.id];
+    s->wire = (wire){.ops = &ops,
+                     .peer = p,
+                     .own_revocations = &s->out->revocations,
+                     .peer_revocations = &s->in->revocations};
     *out = &s->wire;
     return PLAIT_OK;
 }

@@ -64,11 +64,11 @@ static ssize_t tcp_read(wire *w, void *into, size_t bytes, bool streaming)
     return (ssize_t)bytes;
 }
 
-static ssize_t tcp_read_scattered(wire *w, const struct iovec *pieces, int count)
+static ssize_t tcp_read_scattered(wire *w, const struct iovec *pieces, int count, bool streaming)
 {
     const tcp_wire *t = (tcp_wire *)w;
     if (t->start < t->end || t->tether != NULL || count == 1)
-        return tcp_read(w, pieces->iov_base, pieces->iov_len, false);
+        return tcp_read(w, pieces->iov_base, pieces->iov_len, streaming);
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     return outcome(recvmsg(t->watch.fd, &message, 0));
 }

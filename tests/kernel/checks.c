@@ -313,6 +313,13 @@ static void streaming_copy(void)
                 from.data[i] = (unsigned char)(i % 163);
             kernel_copy_streaming(to.data, from.data, bytes);
             EXPECT(memcmp(to.data, from.data, bytes) == 0);
+
+            const size_t cut = bytes / 3, rest = bytes - cut;
+            const plait_copy rotation[] = {{to.data + rest, cut, from.data, cut},
+                                           {to.data, rest, from.data + cut, rest}};
+            kernel_copy_many_streaming(rotation, LENGTH(rotation));
+            EXPECT(memcmp(to.data + rest, from.data, cut) == 0 &&
+                   memcmp(to.data, from.data + cut, rest) == 0);
             buffer_free(to);
             buffer_free(from);
         }
