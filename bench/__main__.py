@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.chart import as_svg
 from bench.drivers import Drivers
 from bench.footprint import measure_footprint
+from bench.hosts import LINK_MBIT, measure_hosts
 from bench.launch import measure_launch
 from bench.machine import describe_machine
 from bench.nccl import NCCL_ROW_NAMES, measure_nccl
@@ -18,11 +19,12 @@ from bench.pytorch import TORCH_ROW_NAMES, measure_torch
 from bench.recovery import measure_joins, measure_recovery
 from bench.report import as_json, as_markdown, detail_table, summary_table
 from bench.results import Outcome, Results, Timing
-from bench.rows import KIB, LAUNCH, MIB, RECOVERY_ROWS, ROWS
+from bench.rows import ACROSS_HOSTS, KIB, LAUNCH, MIB, RECOVERY_ROWS, ROWS
 from bench.settings import Arena, Setting, settings_of
 from bench.speed import measure_speed
 
-ROW_NAMES = [*(row.name for row in (*ROWS, LAUNCH, *RECOVERY_ROWS)), "footprint"]
+MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
+ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint"]
 ROW_NAMES += TORCH_ROW_NAMES
 ROW_NAMES += NCCL_ROW_NAMES
 
@@ -56,8 +58,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--sizes", type=size_list, help="instead of each row's own, such as 8,4K,16M")
     add("--peers", help="only settings whose names contain one of these, such as mpich-5,ucx")
     add("--python", default=sys.executable, help="an interpreter that has PyTorch")
+    add("--link-mbit", type=int, default=LINK_MBIT, help="the rate of each link between hosts")
     add("--quick", action="store_true", help="short runs, against the strongest settings only")
     return parser.parse_args()
+
+
+def races_gloo(wanted: str | None) -> bool:
+    return not wanted or "gloo" in wanted.split(",")
 
 
 def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list[Setting]:
@@ -69,7 +76,8 @@ def choose_settings(arenas: set[Arena], wanted: str | None, quick: bool) -> list
             kept = [s for s in offered if any(part in s.name for part in wanted.split(","))]
         else:
             kept = [s for s in offered if s.strong or not quick]
-        if not kept and arena is not Arena.RECOVERY:  # which plait can run alone
+        may_be_alone = arena is Arena.RECOVERY or (arena is Arena.HOSTS and races_gloo(wanted))
+        if not kept and not may_be_alone:
             names = ", ".join(setting.name for setting in offered)
             raise BenchError(f"--peers matches no setting for {arena.value}; there are {names}")
         chosen += kept
@@ -87,12 +95,17 @@ def measure(options: argparse.Namespace) -> Results:
     if not (drivers.build / "lib" / "libplait.so").exists():
         raise BenchError(f"{options.build} holds no libplait.so; run make first")
     rows = [row.at(options.sizes or row.sizes) for row in ROWS if row.name in options.rows]
-    arenas = {row.arena for row in (*ROWS, LAUNCH, *RECOVERY_ROWS) if row.name in options.rows}
+    arenas = {row.arena for row in MPI_ROWS if row.name in options.rows}
     settings = choose_settings(arenas, options.peers, options.quick)
 
     outcomes = measure_speed(drivers, rows, settings, options.quick)
     if LAUNCH.name in options.rows:
         outcomes.append(measure_launch(drivers, settings, options.quick))
+    if ACROSS_HOSTS.name in options.rows:
+        python = options.python if races_gloo(options.peers) else None
+        outcomes += measure_hosts(
+            drivers, settings, python, options.sizes, options.link_mbit, options.quick
+        )
     timings: list[Timing] = []
     for row in (row for row in RECOVERY_ROWS if row.name in options.rows):
         recovery = measure_recovery(drivers, row, settings, options.quick)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.machine import describe_machine
+from bench.matmul_veth import measure_over_veth
 from bench.process import BenchError, run, run_for_records
 from bench.report import _table, _verdict, time_text
 from bench.settings import PLAIT_ON_LOOPBACK
@@ -56,15 +57,7 @@ def measure_on_one_host(build: Path, python: str, quick: bool) -> tuple[str, lis
 
 def measure_over_a_slow_link(build: Path) -> Row:
     print("matmul: over a slow link", file=sys.stderr)
-    own_network = ["unshare", "--user", "--map-root-user", "--net"]
-    command = [
-        *own_network,
-        sys.executable,
-        "-m",
-        "bench.matmul_veth",
-        str(build / "bin" / "plait"),
-    ]
-    (times,) = run_for_records(command, {}, 1)
+    times = measure_over_veth(build / "bin" / "plait")
     apart_s = times["product_s"] + times["collective_s"]
     return {
         "title": "512×4096×4096 bf16, slow veth",

@@ -77,6 +77,18 @@ RECOVERY_ROWS = tuple(
     for n in (3, 8)
 )
 
+HOST_COUNT = 4
+ACROSS_HOSTS = Row(
+    "hosts",
+    f"all-reduce, {HOST_COUNT} hosts of 2 ranks",
+    1.0,
+    floor=1.0,
+    sizes=(8, 4 * KIB, 64 * KIB, 512 * KIB, 4 * MIB, 32 * MIB),
+    arena=Arena.HOSTS,
+    ranks=2 * HOST_COUNT,
+)
+LINK_BOUND = Row("link_bound", "the largest of those, against the link's bound", 0.9)
+
 FOOTPRINT_RANKS = 8
 IDLE_PERCENT_LIMIT = 1.0
 MEMORY_MIB_LIMIT = 16.0

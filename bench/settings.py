@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
+from bench.network import INTERFACE, Network
 from bench.peers import Peer
 
 Variables = dict[str, str]
@@ -14,10 +15,11 @@ class Arena(Enum):
     TCP = "tcp"
     CROWDED = "crowded"  # shared memory, with all ranks on two cores
     RECOVERY = "recovery"  # the same, and a rank dies
+    HOSTS = "hosts"  # on two cores too, in network namespaces
 
     @property
     def is_crowded(self) -> bool:
-        return self in (Arena.CROWDED, Arena.RECOVERY)
+        return self in (Arena.CROWDED, Arena.RECOVERY, Arena.HOSTS)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Setting:
     tweaks: tuple[str, ...]
     variables: Variables
     strong: bool  # among the few that a quick run keeps
+    network: Network | None = None  # over whose hosts the ranks are spread
 
     @property
     def name(self) -> str:
@@ -34,7 +37,7 @@ class Setting:
 
     @property
     def driver_mode(self) -> str:
-        if self.arena is not Arena.CROWDED:
+        if not self.arena.is_crowded:
             return "alone"
         return "pinned" if "pinned" in self.tweaks else "crowded"
 
@@ -46,7 +49,15 @@ class Setting:
             options = ["--allow-run-as-root", "--bind-to", binding]
             options += ["--oversubscribe"] if self.arena.is_crowded else []
             options += ["--with-ft", "ulfm"] if self.arena is Arena.RECOVERY else []
-        return [str(self.peer.mpirun), *options, "-n", str(ranks)]
+        if self.network is None:
+            return [str(self.peer.mpirun), *options, "-n", str(ranks)]
+        hosts = self.network.hosts
+        options += ["--host", ",".join(f"{host.name}:{ranks // len(hosts)}" for host in hosts)]
+        # A daemon's own session would be a scheduling group, whose ranks yield only to each other.
+        options.append("--leave-session-attached")
+        agent = "OMPI_MCA_plm_rsh_agent" if self.peer.major < 5 else "PRTE_MCA_plm_ssh_agent"
+        way_in = [*hosts[0].enter(), f"{agent}={self.network.remote_shell}"]
+        return [*way_in, str(self.peer.mpirun), *options, "-n", str(ranks)]
 
 
 # Large scratch buffers come from huge pages and are kept, not faulted in again on every call.
@@ -75,9 +86,15 @@ COMBINATIONS = {
         "malloc eager two-copy pinned",
     ],
     ("openmpi", Arena.RECOVERY): ["", "tick *"],
+    ("openmpi", Arena.HOSTS): [
+        "malloc eager flat *",
+        "malloc eager flat ring",
+        "malloc eager han *",
+    ],
     ("mpich", Arena.SHARED_MEMORY): ["", "malloc", "malloc release-gather *", "malloc ucx"],
     ("mpich", Arena.TCP): ["", "malloc *"],
     ("mpich", Arena.CROWDED): [],  # it never yields, so every step would take a time slice
+    ("mpich", Arena.HOSTS): [],
 }
 
 
@@ -92,25 +109,28 @@ def _ucx(arena: Arena) -> Variables:
 def _open_mpi(peer: Peer, arena: Arena) -> tuple[Variables, dict[str, Variables]]:
     """What every run gets, and what each tweak adds."""
     shared_memory = "vader" if peer.major < 5 else "sm"
-    link = "tcp" if arena is Arena.TCP else shared_memory
+    link = "tcp" if arena in (Arena.TCP, Arena.HOSTS) else shared_memory
+    interface = INTERFACE if arena is Arena.HOSTS else "lo"
     base = _mca(
         pml="ob1",
-        btl=f"{link},self",
-        btl_tcp_if_include="lo",
+        btl=f"{shared_memory},tcp,self" if arena is Arena.HOSTS else f"{link},self",
+        btl_tcp_if_include=interface,
         mpi_yield_when_idle=int(arena.is_crowded),
     )
     if peer.major < 5:  # later launchers refuse this, and on one host connect to nothing anyway
-        base |= _mca(oob_tcp_if_include="lo")
+        base |= _mca(oob_tcp_if_include=interface)
     # By default a message of 4 KiB, with its header, just misses the eager path.
-    eager = 256 << 10 if arena is Arena.TCP else 32 << 10
+    eager = 256 << 10 if link == "tcp" else 32 << 10
     limits = {f"btl_{link}_eager_limit": eager, f"btl_{link}_rndv_eager_limit": eager}
-    if arena is Arena.TCP:
+    if link == "tcp":
         limits["btl_tcp_max_send_size"] = 1 << 20
     two_copy = _mca(btl_vader_single_copy_mechanism="none") if peer.major < 5 else _mca(smsc="^cma")
     return base, {
         "eager": _mca(**limits),
         "two-copy": two_copy,
         "coll-sm": _mca(coll_sm_priority=100),
+        "han": _mca(coll_han_priority=100),  # hierarchical
+        "flat": _mca(coll="^han"),
         "ring": _mca(coll_tuned_use_dynamic_rules=1, coll_tuned_allreduce_algorithm=5),
         "ucx": _mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any") | _ucx(arena),
         # By default it looks for news of a death only every 10 ms.
@@ -136,6 +156,7 @@ def settings_of(peer: Peer, arena: Arena) -> Iterator[Setting]:
     base, tweaks = _mpich(arena) if peer.family == "mpich" else _open_mpi(peer, arena)
     tweaks["malloc"] = MALLOC
     base |= PLAIT_ON_LOOPBACK | ({"PLAIT_TRANSPORTS": "tcp"} if arena is Arena.TCP else {})
+    base |= {"PLAIT_IFNAME": INTERFACE} if arena is Arena.HOSTS else {}
     for combination in COMBINATIONS[peer.family, arena]:
         names = tuple(combination.removesuffix("*").split())
         variables = base | {key: value for name in names for key, value in tweaks[name].items()}

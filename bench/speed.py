@@ -13,7 +13,7 @@ from bench.machine import on_two_cores
 from bench.process import run_for_records
 from bench.results import Duel, Outcome, Point, closest_first
 from bench.rows import Row
-from bench.settings import Arena, Setting
+from bench.settings import Setting
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _race(
     command = [*setting.mpirun(ranks), str(drivers.versus(setting.peer)), setting.driver_mode]
     command += [str(effort.seconds), str(effort.pairs)]
     command += [row.workload(point.size) for row, point in entries]
-    if setting.arena is Arena.CROWDED:
+    if setting.arena.is_crowded:
         command = on_two_cores(command)
     records = run_for_records(command, setting.variables, len(entries))
     return [

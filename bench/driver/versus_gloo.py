@@ -9,7 +9,8 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import plait
 import torch
@@ -55,9 +56,9 @@ def race(workloads: dict[str, Workload]) -> dict[str, list[float]]:
     return {name: slowest(seconds) for name, seconds in times.items()}
 
 
-def be_rank(rank: int, core: int, placement: str, store: str, cases: Sequence[str]) -> None:
+def be_rank(cores: str, placement: str, cases: Sequence[str], rank: int, store: str) -> None:
     if placement == "pinned+batch":  # as under `taskset` and `chrt -b 0`; threads inherit both
-        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, {int(cores.split(",")[rank])})
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     dist.init_process_group("plait", f"file://{store}", rank=rank, world_size=RANKS)
     groups = {name: dist.new_group(backend=name) for name in ("plait", "gloo")}
@@ -80,21 +81,23 @@ def time_direct_calls(calls: int = 2000) -> list[float]:
     return times
 
 
+def run_ranks(count: int, body: Callable[[int, str], None]) -> None:
+    """Forks the ranks, each of which gets its number and the path of their store."""
+    fork = multiprocessing.get_context("fork")
+    with tempfile.TemporaryDirectory() as folder:
+        ranks = [fork.Process(target=body, args=(r, f"{folder}/s")) for r in range(count)]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join()
+    if any(process.exitcode for process in ranks):
+        sys.exit("a rank failed")
+
+
 def main(cores: str, placements: str, *cases: str) -> None:
     torch.set_num_threads(1)
-    fork = multiprocessing.get_context("fork")
     for placement in placements.split(",") if cases else ():
-        with tempfile.TemporaryDirectory() as folder:
-            ranks = [
-                fork.Process(target=be_rank, args=(r, int(core), placement, f"{folder}/s", cases))
-                for r, core in enumerate(cores.split(","))
-            ]
-            for process in ranks:
-                process.start()
-            for process in ranks:
-                process.join()
-        if any(process.exitcode for process in ranks):
-            sys.exit("a rank failed")
+        run_ranks(RANKS, partial(be_rank, cores, placement, cases))
     print(json.dumps({"torch": torch.__version__, "call": time_direct_calls()}))
 
 
