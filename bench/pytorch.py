@@ -12,7 +12,6 @@ from bench.results import Cost, Duel, Outcome, Point
 from bench.rows import KIB, MIB, SIZES, Row
 from bench.settings import MALLOC, PLAIT_ON_LOOPBACK
 
-DRIVER = Path(__file__).resolve().parent / "driver" / "versus_gloo.py"
 SMALL, LARGE = (8, 4 * KIB, 64 * KIB), (128 * KIB, MIB, 16 * MIB, 128 * MIB)
 OTHER_SIZES = (8, 64 * KIB, 8 * MIB)
 OTHER_OPERATIONS = {
@@ -70,7 +69,8 @@ def measure_torch(
     placements = PLACEMENTS[: 1 if quick else None]
     print(f"PyTorch, {len(entries)} cases: gloo+{', gloo+'.join(placements)}", file=sys.stderr)
 
-    command = [python, str(DRIVER), ",".join(map(str, cores()[:2])), ",".join(placements)]
+    command = [python, "-m", "bench.driver.versus_gloo"]
+    command += [",".join(map(str, cores()[:2])), ",".join(placements)]
     command += [f"{row.operation}:{row.dtype}:{point.size}" for row, point in entries]
     variables = MALLOC | PLAIT_ON_LOOPBACK | {"GLOO_SOCKET_IFNAME": "lo"}
     variables["BENCH_NCCL"] = str(Drivers(build).nccl)

@@ -1,6 +1,6 @@
 """Times Gloo and plait in turns, in the same two processes, and prints a record for each case.
 
-Usage: versus_gloo.py CORE,CORE PLACEMENT[,PLACEMENT] OPERATION:TYPE:BYTES...
+Usage: python -m bench.driver.versus_gloo CORE,CORE PLACEMENT[,PLACEMENT] OPERATION:TYPE:BYTES...
 """
 
 import json
@@ -15,7 +15,8 @@ from functools import partial
 import plait
 import torch
 import torch.distributed as dist
-from torch_workloads import RANKS, Workload, workload_of
+
+from bench.driver.torch_workloads import RANKS, Workload, workload_of
 
 BURST_S = 0.008
 CASE_S = 0.3

@@ -250,7 +250,7 @@ def test_beside_another_back_end(backend, monkeypatch):
         try_all((3,), operations=operations)
         try_all(LARGE, later=True, operations=operations)
 
-    unreachable = gather_single if torch.__version__ < "2.15" else None
+    unreachable = gather_single if torch.__version__ < "2.16" else None
     operations = [operation for operation in OPERATIONS if operation is not unreachable]
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     run(body, 2, backend)

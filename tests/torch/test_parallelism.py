@@ -121,6 +121,19 @@ def test_functional_collectives(rank, compiled):
     assert_close(actual, torch.cat([x.chunk(2)[rank] for x in reduced]))
 
 
+@ranks(2)
+def test_eager_calls_inside_a_compiled_function(rank):
+    def function(x):
+        dist.all_reduce(y := x + 1, async_op=True).wait()
+        return y * 2
+
+    # First, since autograd's threads crash if they start on the compiler's pretended GPUs.
+    expected = weights(train(network()))
+    assert torch.compile(function, backend="eager")(torch.ones(1)).item() == 8
+    model = torch.compile(DistributedDataParallel(network()), backend="eager")
+    assert_close(weights(train(model, rank, 2)), expected)
+
+
 @since("2.14")
 @ranks(2)
 def test_calls_that_must_go_through_the_dispatcher_do(rank):

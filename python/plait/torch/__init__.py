@@ -6,9 +6,11 @@ import torch
 import torch.distributed as dist
 
 import plait
-from plait.torch import _patches, _symm_mem
+from plait.torch import _dynamo, _patches, _symm_mem
+from plait.torch._cuda import Queued
 from plait.torch._group import Group
 from plait.torch._operations import Operations
+from plait.torch._work import Finished, Running
 
 if torch.__version__ < "2.14.0a0":
     from plait.torch import _face_213 as _face
@@ -16,6 +18,8 @@ else:
     from plait.torch import _face  # type: ignore[no-redef]
 
 __all__ = ["communicator", "shrink"]
+
+_dynamo.hide(Operations, Finished, Running, Queued, *_face.CLASSES)
 
 
 def register() -> None:

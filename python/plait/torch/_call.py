@@ -1,7 +1,7 @@
 """One call of the back end: where and when it runs, and the copies that its tensors need."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from datetime import timedelta
 from functools import partial
 from types import TracebackType
@@ -47,6 +47,7 @@ class Call:
 
     stream: plait.Stream | None = None
     work: Finished
+    _span: ExitStack | None = None  # in the profiler
 
     def __init__(
         self,
@@ -61,9 +62,9 @@ class Call:
         self._background = plait.background() if in_background else None
 
     def __enter__(self) -> Self:
-        self._span = None
         if profiler._is_profiler_enabled:
-            self._span = profiler.record_function(f"plait:{self.name}").__enter__()
+            self._span = ExitStack()
+            self._span.enter_context(profiler.record_function(f"plait:{self.name}"))
         if self._background is not None:
             self._request = self._background.__enter__()
         return self
@@ -83,7 +84,7 @@ class Call:
             for made in self._operators:
                 self.comm.free_op(made)
             if self._span is not None:
-                self._span.__exit__(kind, error, trace)
+                self._span.close()
 
     def _started(self) -> Finished:
         return Running(self.result, self._request, self.steps, None)
@@ -97,9 +98,9 @@ class Call:
         check_reducible(tensor)
         if hash(op) in OPERATORS:
             return OPERATORS[hash(op)]
-        if op != dist.ReduceOp.PREMUL_SUM:
+        if op.op != dist.ReduceOp.PREMUL_SUM:
             raise ValueError(f"plait has no operator {op.op.name}")
-        _, factor = op.__getstate__()  # type: ignore[misc]
+        factor = op.__getstate__()[1]  # type: ignore[index]
         made = self.comm.premul_sum(torch.as_tensor(factor, dtype=tensor.dtype, device="cpu"))
         self._operators.append(made)
         return made

@@ -17,7 +17,7 @@ from plait.torch._work import Finished
 
 
 @functools.cache
-def _device(index: int) -> "plait.Device":
+def _device(index: int) -> plait.Device:
     return plait.Device("cuda", index)
 
 

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 from torch._C import _len_torch_dispatch_stack
+from torch._C._distributed_c10d import Store
 from torch.autograd import profiler
 
 from plait.torch._cuda import communicator_for
@@ -43,10 +44,14 @@ class Backend(Operations, c10d.Backend):
     def shrink(self, lost: list[int], flags: int = 0, options: object = None) -> "Backend":
         return Backend(self._without(lost, flags))
 
-    def split(self, store: dist.Store, ranks: Sequence[int], opts: Any) -> "Backend | None":
-        if self.group.rank not in ranks:
-            return None
-        return Backend(self.group.subgroup(ranks, opts.group_name, opts._timeout))
+    def split(self, store: Store, ranks: Sequence[int], opts: Any) -> "Backend | None":
+        if self.group.rank in ranks:
+            return Backend(self.group.subgroup(ranks, opts.group_name, opts._timeout))
+        if torch.__version__ < "2.16.0a0":  # which would crash on None
+            raise RuntimeError(
+                "before PyTorch 2.16 this split must cover all ranks; use new_group"
+            )
+        return None
 
     def perform_nocolor_split(self, device: torch.device) -> None:
         """Ranks outside a new group have nothing to do."""
@@ -60,7 +65,7 @@ class ProcessGroup(dist.ProcessGroup):
     """Takes calls straight to the back end: the way through the dispatcher is longer
     than a small all-reduce. Calls that anything could be watching for still go that way."""
 
-    def __init__(self, group: Group, store: dist.Store) -> None:
+    def __init__(self, group: Group, store: Store) -> None:
         super().__init__(store, group.rank, group.size)
         self._backend, self._has_hooks_from_python = Backend(group), False
         self._set_default_backend(self.BackendType.CUSTOM)
@@ -75,6 +80,9 @@ class ProcessGroup(dist.ProcessGroup):
 
     def getBackendName(self) -> str:
         return "plait"
+
+    def split_group(self, ranks: Sequence[int], *args: Any, **kwargs: Any) -> Any:
+        return super().split_group(ranks, *args, **kwargs) if self.rank() in ranks else None
 
     def register_pre_hook(self, *args: Any, **kwargs: Any) -> None:
         self._has_hooks_from_python = True
@@ -133,18 +141,21 @@ for _name, (_arguments, _last) in SIGNATURES.items():
         _add_shortcut(_name, _arguments, _last)
 
 
-def create(group: Group, store: dist.Store) -> Backend | ProcessGroup:
+CLASSES = (Backend, ProcessGroup)
+
+
+def create(group: Group, store: Store) -> Backend | ProcessGroup:
     return process_group(group, store) if _may_replace_group() else Backend(group)
 
 
-def process_group(group: Group, store: dist.Store) -> ProcessGroup:
+def process_group(group: Group, store: Store) -> ProcessGroup:
     return ProcessGroup(group, store)
 
 
 def _may_replace_group() -> bool:
     """Whether the group being made has no other back end and no checks that would be lost. PyTorch
     does not pass on the first, so it is read from the caller; in doubt the answer is no."""
-    if dist.get_debug_level() == dist.DebugLevel.DETAIL or os.getenv("TORCH_DIST_NAN_CHECK") == "1":
+    if c10d.get_debug_level() == c10d.DebugLevel.DETAIL or os.getenv("TORCH_DIST_NAN_CHECK") == "1":
         return False
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "_new_process_group_helper":

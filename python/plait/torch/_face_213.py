@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 from plait.torch._group import Group
 from plait.torch._operations import SIGNATURES, Operations
@@ -25,8 +26,8 @@ class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
     supports_shrinking = True
     supports_splitting = supports_coalescing = False
 
-    def __init__(self, group: Group, store: dist.Store) -> None:
-        dist.ProcessGroup.__init__(self, group.rank, group.size)  # type: ignore[call-arg]
+    def __init__(self, group: Group, store: Store) -> None:
+        dist.ProcessGroup.__init__(self, group.rank, group.size)
         self.group, group.face = group, self
         self._store, self._name, self._description = store, "", ""
 
@@ -43,7 +44,7 @@ class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
     def _get_backend(self, device: torch.device) -> Any:
         return self
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> Store:
         return self._store
 
     def getGroupName(self) -> str:
@@ -82,4 +83,5 @@ for _name, (_arguments, _last) in SIGNATURES.items():
     if _last is not int:
         _add_short_forms(_name, _arguments, _last)
 
+CLASSES = (ProcessGroup,)
 create = process_group = ProcessGroup

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch.distributed as dist
 from torch import Tensor
@@ -48,6 +48,8 @@ SIGNATURES: dict[str, tuple[int, type]] = {
 }
 
 DONE = Finished([])
+_MS = timedelta(milliseconds=1)
+_Item = TypeVar("_Item")
 
 
 def reduced_at_once(group: Group, tensor: Tensor, opts: Any) -> bool:
@@ -384,10 +386,7 @@ class Operations:
         return Blocks(array, [count * row for count in rows_each], None)
 
 
-_MS = timedelta(milliseconds=1)
-
-
-def _only(items: Sequence[Any]) -> Any:
+def _only(items: Sequence[_Item]) -> _Item:
     if len(items) != 1:
         raise ValueError(f"plait takes one tensor or list from each rank, and got {len(items)}")
     return items[0]

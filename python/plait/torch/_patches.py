@@ -7,19 +7,21 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store
 from torch.distributed import distributed_c10d as c10d
 
 from plait.torch._group import Group
 from plait.torch._operations import Operations
 from plait.torch._work import unmask
 
-MakeProcessGroup = Callable[[Group, dist.Store], dist.ProcessGroup]
+MakeProcessGroup = Callable[[Group, Store], dist.ProcessGroup]
 
 
 @functools.cache
 def apply(make_process_group: MakeProcessGroup) -> None:
     # plait has its own flight recorder. PyTorch's would miss the calls that skip the dispatcher.
-    getattr(c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add("plait")
+    if hasattr(c10d, "_FR_SELF_RECORDING_BACKENDS"):
+        c10d._FR_SELF_RECORDING_BACKENDS.add("plait")
     if hasattr(c10d, "_create_shrunk_process_group"):
         _build_shrunk_groups(make_process_group)
     if torch.__version__ < "2.14.0a0":
@@ -41,7 +43,7 @@ def _build_shrunk_groups(make_process_group: MakeProcessGroup) -> None:
         if is_default:
             group.global_ranks = list(range(group.size))
         global_ranks[:] = group.global_ranks  # the caller goes on to register these
-        shrunk = make_process_group(group, dist.PrefixStore(f"{name}/", metadata["store"]))
+        shrunk = make_process_group(group, PrefixStore(f"{name}/", metadata["store"]))
         shrunk._set_group_name(name)
         shrunk._set_group_desc(f"{metadata['original_group_name']}:shrunk")
         if metadata["bound_device_id"] is not None:

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 import plait
 
@@ -12,7 +12,7 @@ KEY = "plait/unique-id/1"
 POLL_S = 0.02
 
 
-def meet(store: dist.Store, rank: int, size: int, name: str, timeout: float) -> plait.Communicator:
+def meet(store: Store, rank: int, size: int, name: str, timeout: float) -> plait.Communicator:
     """The caller makes a collective call before it meets again, so that the key is gone by then."""
     if interfaces := os.environ.get("GLOO_SOCKET_IFNAME"):
         os.environ.setdefault("PLAIT_IFNAME", f"={interfaces}")
@@ -35,7 +35,7 @@ def meet(store: dist.Store, rank: int, size: int, name: str, timeout: float) -> 
                 raise
 
 
-def _is_replaced(store: dist.Store, unique_id: bytes, timeout: float) -> bool:
+def _is_replaced(store: Store, unique_id: bytes, timeout: float) -> bool:
     """A store can outlive a job, and hold the id of a rank 0 that was killed while it waited."""
     deadline = time.monotonic() + timeout
     with suppress(RuntimeError):  # the store may have died with rank 0

@@ -22,7 +22,7 @@ def all_reduce_sparse(group: Group, tensor: Tensor, op: dist.ReduceOp) -> Finish
         indices = _gather_rows(group.collectives, own.indices().T, entries)
         values = _gather_rows(group.collectives, own.values(), entries)
     total = torch.sparse_coo_tensor(indices.T, values, own.shape, check_invariants=False).coalesce()
-    if op == dist.ReduceOp.AVG:
+    if op.op == dist.ReduceOp.AVG:
         is_whole = not (total.is_floating_point() or total.is_complex())
         total.values().div_(group.size, rounding_mode="trunc" if is_whole else None)
     with torch.no_grad():

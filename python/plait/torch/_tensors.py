@@ -6,7 +6,7 @@ from torch import Tensor
 
 import plait
 
-_Kind = dist.ReduceOp.RedOpType
+_Kind = dist.ReduceOp
 
 # By number, which is also the hash of a ReduceOp and the quickest thing to ask one for.
 OPERATORS: dict[int, int] = {
@@ -41,7 +41,7 @@ def as_known_type(dense: Tensor) -> Tensor:
         return dense
     start, memory = int(dense.storage_offset()) * dense.itemsize, dense.untyped_storage()
     empty = torch.empty(0, dtype=torch.uint8, device=dense.device)
-    return empty.set_(memory, start, (dense.nbytes,))
+    return empty.set_(memory, start, (dense.nbytes,), (1,))
 
 
 def check_writable(tensor: Tensor) -> None:
@@ -61,7 +61,7 @@ def _overlaps_itself(tensor: Tensor) -> bool:
     if is_nested or reach < tensor.numel():
         return not is_nested
     places = torch.arange(reach).as_strided(tensor.shape, tensor.stride())
-    return bool(places.unique().numel() < tensor.numel())
+    return bool(places.flatten().bincount().max() > 1)
 
 
 def overwrite(tensor: Tensor, values: Tensor) -> None:
