@@ -25,6 +25,14 @@ static void *open_genuine(const char *file, int flags)
     return NULL;
 }
 
+/* NCCL calls some of its own exported functions, and must not reach a preloaded drop-in's instead.
+ * AddressSanitizer refuses the flag. */
+#ifdef __SANITIZE_ADDRESS__
+#define OWN_SYMBOLS_FIRST 0
+#else
+#define OWN_SYMBOLS_FIRST RTLD_DEEPBIND
+#endif
+
 /* A stand-in answers to the library's name, so the real one can only be opened by its path. */
 static void *open_behind_stand_in(const char *file)
 {
@@ -40,7 +48,7 @@ static void *open_behind_stand_in(const char *file)
     for (unsigned i = 0; i < count && handle == NULL; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s/%s", folder[i].dls_name, file);
-        handle = open_genuine(path, 0);
+        handle = open_genuine(path, OWN_SYMBOLS_FIRST);
     }
     free(folders);
     return handle;
