@@ -49,9 +49,9 @@ plait_comm_options site_options(const site *where, const char *name)
 {
     plait_comm_options options = PLAIT_COMM_OPTIONS_INIT;
     options.name = name;
-
-    (void)where;
-
+    options.device = where != NULL ? where->accelerator : NULL;
+    if (options.device == NULL)
+        plait_device_get(PLAIT_DEVICE_HOST, 0, &options.device);
     return options;
 }
 

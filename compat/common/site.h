@@ -37,14 +37,16 @@ plait_comm_options site_options(const site *where, const char *name);
 plait_status site_stream_on_device(const site *where, const void *buffer, void *handle,
                                    plait_stream **out);
 
-/* The stream for a call on `buffer`, or NULL if it is to block. */
-static inline plait_status site_stream(const site *where, const void *buffer, void *handle,
-                                       plait_stream **out)
+/* The stream for a call on `buffer`, or NULL if it is to block. A vendor's stream cannot show that
+ * an earlier call failed, so a call that would be queued gets the error of `comm` instead. */
+static inline plait_status site_stream(const site *where, plait_comm *comm, const void *buffer,
+                                       void *handle, plait_stream **out)
 {
     *out = NULL;
     if (where->accelerator == NULL && where->stand_in == NULL)
         return PLAIT_OK;
-    return site_stream_on_device(where, buffer, handle, out);
+    const plait_status status = site_stream_on_device(where, buffer, handle, out);
+    return status == PLAIT_OK && *out != NULL ? plait_comm_async_error(comm) : status;
 }
 
 /* Calls that are about to be revoked are then no failure of their streams. */

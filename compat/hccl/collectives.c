@@ -61,7 +61,7 @@ static call prepare(HcclComm handle, aclrtStream stream, const void *buffer, uin
         return (call){.status = fail(PLAIT_ERR_ARG, "%d is not an HcclDataType", type)};
     call c = {.comm = comm->core, .type = elements[type].type, .element = &elements[type]};
     c.count = in_parts(&c, count);
-    c.status = site_stream(&comm->site, buffer, stream, &c.stream);
+    c.status = site_stream(&comm->site, comm->core, buffer, stream, &c.stream);
     return c;
 }
 

@@ -72,6 +72,7 @@ static plait_status make_plan(const HcclCommConfig *config, const site *where, p
     p->options = site_options(where, p->name);
     if (HAS_FIELD(config, hcclBufferName, 9) && config->hcclBufferName[0] != '\0') {
         snprintf(p->buffer_name, sizeof(p->buffer_name), "%.127s", config->hcclBufferName);
+        p->options.buffer_name = p->buffer_name;
     }
     p->options.timeout_ms = choose_timeout_ms(config);
     return choose_order(config, &p->options.order);

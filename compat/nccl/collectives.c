@@ -71,7 +71,7 @@ static ALWAYS_INLINE plait_status choose_stream(ncclComm_t comm, const call *c, 
 {
     /* Not a buffer that only the root uses: the others may pass anything. */
     const bool is_send_sure = c->kind != BROADCAST && c->kind != SCATTER && c->kind != RECV;
-    return site_stream(&comm->site, is_send_sure ? c->send : c->recv, handle, out);
+    return site_stream(&comm->site, comm->core, is_send_sure ? c->send : c->recv, handle, out);
 }
 
 static bool is_to_self(ncclComm_t comm, const call *c)

@@ -75,6 +75,12 @@ void comm_release(ncclComm_t comm)
 {
     if (comm == NULL || --comm->holders > 0)
         return;
+    if (comm->join != NULL && comm->core != NULL) { /* so that nobody waits for its commit */
+        plait_comm *fresh = NULL;
+        plait_comm_abort(comm->core);
+        plait_join_commit(comm->join, &fresh);
+        plait_comm_destroy(fresh);
+    }
     proxy_free(comm->proxy);
     plait_comm_destroy(comm->revived);
     plait_comm_destroy(comm->core);

@@ -19,9 +19,18 @@ foreach(program ${nccl_programs})
 endforeach()
 target_link_libraries(nccl_devices PRIVATE standin_cudart)
 
+# The same on the doubles of the vendors' libraries.
+add_executable(gpu_calls gpu_calls.c)
+target_include_directories(gpu_calls PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(gpu_calls PRIVATE compat_nccl_trial double_cuda double_machine)
+add_executable(npu_calls hccl_calls.c)
+target_compile_definitions(npu_calls PRIVATE ON_DOUBLE)
+target_link_libraries(npu_calls PRIVATE compat_scenes dropin_hccl double_acl)
+
 # No run path, so that they find the drop-ins only through plait run.
-set_target_properties(hccl_calls ${nccl_programs} PROPERTIES SKIP_BUILD_RPATH ON)
-add_custom_target(compat_programs ALL DEPENDS plait_cli hccl_calls ${nccl_programs})
+set(programs hccl_calls gpu_calls npu_calls ${nccl_programs})
+set_target_properties(${programs} PROPERTIES SKIP_BUILD_RPATH ON)
+add_custom_target(compat_programs ALL DEPENDS plait_cli test_doubles ${programs})
 
 set(variables TEST_BIN_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} CMAKE=${CMAKE_COMMAND}
               PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli)
@@ -53,7 +62,7 @@ if(has_revoke AND nvcc_version MATCHES "release 13")
   list(APPEND variables NCCL_HEADER=${PLAIT_FOLDER_OF_nccl_h}/nccl.h)
 endif()
 
-foreach(area nccl proxy hccl loading)
+foreach(area nccl proxy hccl accelerators loading)
   add_test(NAME compat_${area}
            COMMAND Python3::Interpreter -B -m pytest -q -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py)

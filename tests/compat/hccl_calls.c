@@ -22,12 +22,17 @@ static void release(void *buffer)
     OK(aclrtFree(buffer));
 }
 
-static void copy(void *to, const void *from, size_t bytes)
+static void store(void *to, const void *from, size_t bytes)
 {
-    OK(aclrtMemcpy(to, bytes, from, bytes, ACL_MEMCPY_DEFAULT));
+    OK(aclrtMemcpy(to, bytes, from, bytes, ACL_MEMCPY_HOST_TO_DEVICE));
 }
 
-static const memory device_memory = {allocate, release, copy};
+static void fetch(void *to, const void *from, size_t bytes)
+{
+    OK(aclrtMemcpy(to, bytes, from, bytes, ACL_MEMCPY_DEVICE_TO_HOST));
+}
+
+static const memory device_memory = {allocate, release, store, fetch};
 
 static void start(void)
 {
@@ -43,7 +48,9 @@ static void stop(HcclComm comm)
     OK(HcclCommDestroy(comm));
     OK(aclrtDestroyStream(stream));
     OK(aclrtResetDevice(my_rank));
+#ifndef ON_DOUBLE /* which refuses while plait still holds the device */
     OK(aclFinalize());
+#endif
 }
 
 typedef union config {
@@ -139,8 +146,9 @@ static void run_trials(HcclComm comm, int count)
 {
     for (int seed = 0; seed < count; seed++) {
         trial t = begin(comm, seed);
-        OK(call(&t, comm, seed % 5 != 0 ? stream : NULL));
-        OK(aclrtSynchronizeStream(stream));
+        aclrtStream on = seed % 5 != 0 ? stream : NULL;
+        OK(call(&t, comm, on));
+        OK(aclrtSynchronizeStream(on));
         trial_end(&t);
     }
 }
@@ -297,6 +305,7 @@ static void one_thread_with_all_devices(void)
     }
 }
 
+#ifndef ON_DOUBLE
 static void wait_at(void *gate)
 {
     CHECK(sem_wait(gate) == 0);
@@ -313,7 +322,7 @@ static void check_acl_memory(void)
     CHECK(aclrtMemcpyBatch(to, (size_t[]){4, 3}, from, sizes, 2, NULL, NULL, 0, &failed) != 0);
     CHECK(failed == 1);
     OK(aclrtMemcpyBatch(to, sizes, from, sizes, 2, NULL, NULL, 0, &failed));
-    copy(back, on_device, 8);
+    fetch(back, on_device, 8);
     CHECK(failed == SIZE_MAX && memcmp(back, "efg\0abcd", 8) == 0);
     release(on_device);
 }
@@ -358,6 +367,7 @@ static void acl_alone(void)
     OK(aclrtResetDevice(0));
     CHECK(aclrtGetDevice(&device) == ACL_ERROR_RT_CONTEXT_NULL);
 }
+#endif
 
 int main(int argc, char **argv)
 {
@@ -367,7 +377,9 @@ int main(int argc, char **argv)
         SCENE(config_versions),
         SCENE(rank_table_and_sub_communicator),
         SCENE(one_thread_with_all_devices),
+#ifndef ON_DOUBLE
         SCENE(acl_alone),
+#endif
     };
     return scenes_play(scenes, COUNT_OF(scenes), argc, argv);
 }

@@ -23,7 +23,7 @@ static void copy(void *to, const void *from, size_t bytes)
     CUDA(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
 }
 
-static const memory device_memory = {allocate, release, copy};
+static const memory device_memory = {allocate, release, copy, copy};
 
 static void devices_and_memory(void)
 {
@@ -191,6 +191,8 @@ static void failures_on_streams(void)
         CHECK(cudaStreamQuery(stream) == cudaErrorNotReady);
         NCCL(way == 2 ? ncclCommRevoke(comms[0], 0) : ncclCommAbort(comms[way]));
         CHECK(cudaStreamSynchronize(stream) == (way == 1 ? cudaErrorLaunchFailure : cudaSuccess));
+        if (way == 1)
+            GIVES(ncclBcast(x, 1, ncclInt8, 0, comms[0], stream), ncclRemoteError, "rank 1");
         for (int r = 0; r < 2; r++)
             NCCL(ncclCommAbort(r != way ? comms[r] : NULL));
     }

@@ -188,11 +188,31 @@ static void one_thread_changes_members(void)
     }
 }
 
+static void a_member_leaves_in_mid_join(void)
+{
+    ncclComm_t comms[3];
+    NCCL(ncclCommInitAll(comms, 2, NULL));
+    NCCL(ncclCommInitNewRank(&comms[2], 3));
+    NCCL(ncclGroupStart());
+    for (int r = 0; r < 2; r++)
+        NCCL(ncclCommAddNewRank(comms[r]));
+    NCCL(ncclGroupEnd());
+    NCCL(ncclCommDestroy(comms[0]));
+    GIVES(ncclCommSetupNewRank(comms[1]), ncclRemoteError, "rank 0");
+    NCCL(ncclCommDestroy(comms[1]));
+    die(); /* the newcomer would watch for another invitation until its deadline */
+}
+
 int main(int argc, char **argv)
 {
     const scene scenes[] = {
-        SCENE(splitting), SCENE(shrinking_after_a_death), SCENE(revoking),
-        SCENE(growing),   SCENE(new_ranks_whoever_dies),  SCENE(one_thread_changes_members),
+        SCENE(splitting),
+        SCENE(shrinking_after_a_death),
+        SCENE(revoking),
+        SCENE(growing),
+        SCENE(new_ranks_whoever_dies),
+        SCENE(one_thread_changes_members),
+        SCENE(a_member_leaves_in_mid_join),
     };
     return scenes_play(scenes, COUNT_OF(scenes), argc, argv);
 }

@@ -27,7 +27,7 @@ static void copy(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
-const memory nccl_memory = {allocate, release, copy};
+const memory nccl_memory = {allocate, release, copy, copy};
 
 ncclUniqueId shared_id(const char *name, int maker)
 {

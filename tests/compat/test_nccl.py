@@ -43,6 +43,7 @@ def test_meeting_at_an_address_and_over_tcp(box, flags):
         ("revoking", 3),
         ("growing", 4),
         ("new_ranks_whoever_dies", 4),
+        ("a_member_leaves_in_mid_join", 1),
     ],
 )
 def test_members(box, flags, scene, ranks):

@@ -11,7 +11,7 @@ static void copy_plainly(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
-const memory ordinary_memory = {malloc, free, copy_plainly};
+const memory ordinary_memory = {malloc, free, copy_plainly, copy_plainly};
 
 static bool reduces(const trial *t)
 {
@@ -126,7 +126,7 @@ void trial_begin(trial *t)
     for (int b = 0; b < 2; b++) {
         char *image = image_of(t, b, false);
         CHECK((t->buffers[b] = t->memory->allocate(l.bytes[b])) != NULL);
-        t->memory->copy(t->buffers[b], image, l.bytes[b]);
+        t->memory->store(t->buffers[b], image, l.bytes[b]);
         free(image);
     }
     t->send = input_blocks(t) > 0 ? t->buffers[0] + l.input_at : NULL;
@@ -140,7 +140,7 @@ void trial_end(trial *t)
     for (int b = 0; b < 2; b++) {
         char *expected = image_of(t, b, true), *got = malloc(l.bytes[b]);
         CHECK(got != NULL);
-        t->memory->copy(got, t->buffers[b], l.bytes[b]);
+        t->memory->fetch(got, t->buffers[b], l.bytes[b]);
         if (memcmp(got, expected, l.bytes[b]) != 0) {
             size_t at = 0;
             while (got[at] == expected[at])

@@ -22,7 +22,8 @@ typedef enum kind {
 typedef struct memory {
     void *(*allocate)(size_t bytes);
     void (*release)(void *buffer);
-    void (*copy)(void *to, const void *from, size_t bytes); /* to it or from it, at once */
+    void (*store)(void *buffer, const void *from, size_t bytes);
+    void (*fetch)(void *to, const void *buffer, size_t bytes);
 } memory;
 
 extern const memory ordinary_memory;
