@@ -79,8 +79,9 @@ gpu-deps: need-build need-gpu
 
 chaos: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
-	@$(call compile,$(BUILD)) --target chaos
+	@$(call compile,$(BUILD)) --target chaos kv_chaos
 	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
+	$(BUILD)/bin/kv_chaos $(SEED) $(ROUNDS)
 
 test-proxy-kills: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))

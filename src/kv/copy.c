@@ -50,12 +50,12 @@ static plait_status plan_blocks(plait_kv *engine, copy *c)
     for (int end = TO; end <= FROM && status == PLAIT_OK; end++)
         status =
             blocks_check_range(c->views[end].indices, c->blocks, c->caches[end]->desc.shape[0]);
+    if (is_within)
+        skip_fixed_blocks(c);
     if (status == PLAIT_OK)
         status = blocks_check_distinct(engine, c->views[TO].indices,
                                        is_within ? c->views[FROM].indices : NULL, c->blocks,
                                        c->caches[TO]->desc.shape[0]);
-    if (is_within)
-        skip_fixed_blocks(c);
     const size_t stride = c->caches[TO]->stride;
     c->bytes = c->blocks * stride;
     c->views[TO].pattern = c->views[FROM].pattern = (pattern){

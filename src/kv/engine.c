@@ -212,7 +212,7 @@ static plait_status read_options(const plait_kv_options *given, plait_kv_options
 
 static plait_status set_up(plait_kv *engine, const plait_kv_options *options)
 {
-    for (size_t i = 0; options->devices != NULL && i < options->device_count; i++)
+    for (size_t i = 0; options->devices != NULL && i < engine->device_count; i++)
         if (device_is_accelerator(options->devices[i]))
             engine->devices[i] = options->devices[i];
     plait_status status = credential_from_user(KV_JOB, &engine->hub.credential);

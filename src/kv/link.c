@@ -182,7 +182,7 @@ static void closed(channel *ch, plait_status status)
         forget(engine, (kv_link *)engine->broken_links.first);
 }
 
-const hub_handlers link_handlers = {admit, opened, closed, order_serve};
+const hub_handlers link_handlers = {admit, opened, closed, order_serve, NULL};
 
 /* ---- Public calls ---- */
 

@@ -68,7 +68,7 @@ plait_status blocks_check_distinct(plait_kv *engine, const uint32_t *written, co
         status = fail(PLAIT_ERR_ARG, "block %" PRIu32 " is a destination twice; list it once",
                       written[marked]);
     for (size_t i = 0; read != NULL && i < count && status == PLAIT_OK; i++)
-        if (read[i] != written[i] && is_marked(marks, read[i]))
+        if (is_marked(marks, read[i]))
             status = fail(PLAIT_ERR_ARG,
                           "block %" PRIu32 " is both a source and a destination; copy in two calls",
                           read[i]);

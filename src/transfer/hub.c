@@ -5,7 +5,8 @@
  *     dialer   -> JOIN    the same again, with the rings if the connection is local
  *     acceptor -> JOINED
  *
- * Between the two steps the dialer may start again on a better kind of connection. */
+ * Between the two steps the dialer may start again on a better kind of connection. It is the
+ * acceptor that refuses one of the wrong kind, so that both ends know. */
 #include "transfer/channel.h"
 
 #include "base/interrupt.h"
@@ -94,7 +95,8 @@ static void acceptor_received(conn *c, const packet *p)
         status = fail(PLAIT_ERR_NOT_FOUND, "it is not ready, or has ended");
     } else {
         pthread_mutex_lock(h->lock);
-        status = answer(h, c, p);
+        if ((status = answer(h, c, p)) != PLAIT_OK && h->handlers->refused != NULL)
+            h->handlers->refused(h, status);
         pthread_mutex_unlock(h->lock);
     }
     if (status != PLAIT_OK) {
@@ -177,8 +179,7 @@ static plait_status hear_hello(approach *a, const hello *said)
         return status;
 
     int fd = -1;
-    status = check_transports(h, &a->far, a->conn->is_local);
-    if (status == PLAIT_OK && a->conn->is_local)
+    if (a->conn->is_local)
         status = shm_create("plait-rings", wire_bulk_bytes(), SHM_WRITE, &fd, &a->rings);
     if (status == PLAIT_OK)
         conn_send(a->conn, JOIN, &a->hello, sizeof(a->hello), fd);
@@ -364,8 +365,7 @@ void hub_close(hub *h)
 
     pthread_mutex_lock(h->lock);
     for (list_node *n = h->channels.first; n != NULL; n = n->next)
-        channel_close(channel_at(n), WITH_GOODBYE,
-                      fail(PLAIT_ERR_ABORTED, "this end was destroyed"));
+        channel_close(channel_at(n), WITH_GOODBYE, fail(PLAIT_ERR_ABORTED, "this end was closed"));
     pthread_mutex_unlock(h->lock);
     while (hub_wait(h, has_no_channels, h, NEVER) != PLAIT_OK)
         continue;

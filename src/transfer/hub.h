@@ -50,6 +50,8 @@ typedef struct hub_handlers {
     void (*closed)(channel *, plait_status);
     /* Adopts the flow that the far end asks for, or refuses with an error. */
     plait_status (*requested)(channel *, const request *);
+    /* A dialer has been turned away, for the reason in the error text. May be NULL. */
+    void (*refused)(hub *, plait_status);
 } hub_handlers;
 
 struct hub {

@@ -114,12 +114,18 @@ static plait_status admit(hub *h, const identity *far, bool is_dialer)
         return fail(PLAIT_ERR_USAGE, "the root has been used; make one for each pair");
     if (far->role != h->identity.role)
         return PLAIT_OK;
-    failure_keep(&pair->ending,
-                 fail(PLAIT_ERR_MISMATCH, "both ends are the %s; give one the other role",
-                      role_name(far->role)));
+    return fail(PLAIT_ERR_MISMATCH, "both ends are the %s; give one the other role",
+                role_name(far->role));
+}
+
+/* Nobody else will come. */
+static void refused(hub *h, plait_status status)
+{
+    plait_pair *pair = (plait_pair *)h;
+    if (!pair->has_met)
+        failure_keep(&pair->ending, status);
     pair->has_met = true;
     bell_ring(&h->bell);
-    return PLAIT_ERR_MISMATCH;
 }
 
 static plait_status opened(channel *ch)
@@ -239,7 +245,7 @@ static void destroy(plait_pair *pair)
 static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
                            const plait_pair_options *given, plait_pair **out)
 {
-    static const hub_handlers handlers = {admit, opened, closed, requested};
+    static const hub_handlers handlers = {admit, opened, closed, requested, refused};
     if (out == NULL)
         return fail_null("out");
     *out = NULL;
