@@ -67,6 +67,13 @@ plait_device *test_device(void)
     return device;
 }
 
+plait_device *owner_of(const void *memory)
+{
+    plait_device *owner;
+    OK(plait_device_of(memory, &owner));
+    return owner;
+}
+
 plait_stream *new_stream(plait_device *device)
 {
     plait_stream *stream;

@@ -23,6 +23,7 @@ int run_on_each_backend(const struct CMUnitTest *tests, size_t count, const char
 /* The back end's last device, since 0 could be right by accident. */
 plait_device *test_device(void);
 
+plait_device *owner_of(const void *memory);
 plait_stream *new_stream(plait_device *device);
 plait_event *new_event(plait_device *device);
 unsigned char *new_memory(plait_device *device, size_t bytes);

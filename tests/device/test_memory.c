@@ -8,13 +8,6 @@
 #define INWARD PLAIT_COPY_HOST_TO_DEVICE
 #define OUTWARD PLAIT_COPY_DEVICE_TO_HOST
 
-static plait_device *owner_of(const void *memory)
-{
-    plait_device *owner;
-    OK(plait_device_of(memory, &owner));
-    return owner;
-}
-
 static void memory_is_aligned_and_knows_its_device(player *me)
 {
     plait_device *device = test_device();

@@ -112,7 +112,7 @@ static void a_forced_destroy_lets_a_wrapped_stream_finish(player *me)
         OK(plait_stream_destroy_force(stream));
         CHECK_EQUAL(calls, round);
         sem_post(&gates[round]);
-        EVENTUALLY(calls == round + 1);
+        EVENTUALLY(atomic_load(&calls) == round + 1);
     }
     OK(plait_device_reset(device));
 }

@@ -2,14 +2,17 @@
  * vendor's library beside plait. */
 #include "conformance.h"
 #include "doubles/use.h"
-#include "support/probe.h"
+#include "support/network.h"
 
 #include <dlfcn.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,13 +43,6 @@ static plait_device *device_number(const player *me, int index)
 static double_vendor vendor_of(const player *me)
 {
     return me->variant == CUDA ? DOUBLE_CUDA : DOUBLE_ACL;
-}
-
-static plait_device *owner_of(const void *memory)
-{
-    plait_device *owner;
-    OK(plait_device_of(memory, &owner));
-    return owner;
 }
 
 /* ---- Loading ---- */
@@ -144,6 +140,26 @@ static void the_applications_device_and_memory_are_respected(player *me)
     CHECK_EQUAL(double_live_objects(), 2); /* its reference and its memory */
 }
 
+/* In a /dev that only this process sees. */
+static void pretend_to_have_a_driver(const player *me)
+{
+    leave_the_real_network();
+    CHECK(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    CHECK(mount("none", "/dev", "tmpfs", 0, NULL) == 0);
+    CHECK(mknod(me->variant == CUDA ? "/dev/nvidiactl" : "/dev/davinci_manager", S_IFREG, 0) == 0);
+}
+
+static void a_library_that_is_loaded_late_is_noticed(player *me)
+{
+    pretend_to_have_a_driver(me);
+    CHECK(owner_of(me) == NULL);
+    const plait_device_kind kind = load(me);
+    CHECK(owner_of(me) == NULL);
+    CHECK_EQUAL(double_calls("cuInit") + double_calls("aclInit"), 0);
+    const plait_device *device = owner_of(allocate_as_application(me, 3));
+    CHECK(plait_device_kind_of(device) == kind && plait_device_index(device) == 3);
+}
+
 static void acl_is_finalized_by_whoever_started_it(player *me)
 {
     const plait_device_kind kind = load(me);
@@ -195,7 +211,7 @@ static void a_wrapped_stream_stays_the_applications(player *me)
     OK(plait_stream_destroy(stream));
     CHECK_EQUAL(number, 2);
     CHECK(double_enqueue(vendor_of(me), native, add_one, &number));
-    EVENTUALLY(number == 3);
+    EVENTUALLY(atomic_load(&number) == 3);
 }
 
 static void *wrap_per_thread_stream(void *device)
@@ -435,6 +451,7 @@ int main(int argc, char **argv)
         ON(a_missing_symbol_is_explained_until_a_new_try, CUDA),
         ON_ALL(a_driver_without_devices_is_explained),
         ON_ALL(the_applications_device_and_memory_are_respected),
+        ON_ALL(a_library_that_is_loaded_late_is_noticed),
         ON(acl_is_finalized_by_whoever_started_it, ACL),
         ON_ALL(a_wrapped_stream_stays_the_applications),
         ON(each_thread_has_its_own_per_thread_stream, CUDA),

@@ -131,8 +131,15 @@ bool chip_release(chip *c)
     if (c->references == 0)
         return false;
     live_objects--;
-    if (--c->references == 0)
-        blocks_release_all(c);
+    if (--c->references > 0)
+        return true;
+    /* A fault stops a real device at once, but here the work in hand must be let end. */
+    const instant until = clock_now() + 5 * SECOND;
+    machine_lock();
+    while (c->has_fault && c->running > 0 && machine_wait(until))
+        continue;
+    machine_unlock();
+    blocks_release_all(c);
     return true;
 }
 

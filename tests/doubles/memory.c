@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef struct key {
+typedef struct key_fields {
     pid_t pid;
     int fd, vendor, device;
     uint64_t inode, bytes;
-} key;
+} key_fields;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static list blocks;
@@ -79,17 +79,17 @@ block *block_register(chip *c, void *memory, size_t bytes)
         (block){.kind = BLOCK_REGISTERED, .chip = c, .host_address = memory, .bytes = bytes});
 }
 
-void block_export(const block *b, void *out)
+void block_export(const block *b, void *key)
 {
-    const key k = {getpid(), b->fd, b->chip->vendor, b->chip->index, b->inode, b->bytes};
-    memset(out, 0, 64);
-    memcpy(out, &k, sizeof(k));
+    const key_fields k = {getpid(), b->fd, b->chip->vendor, b->chip->index, b->inode, b->bytes};
+    memset(key, 0, 64);
+    memcpy(key, &k, sizeof(k));
 }
 
-bool block_key_is_own(const void *bytes)
+bool block_key_is_own(const void *key)
 {
-    key k;
-    memcpy(&k, bytes, sizeof(k));
+    key_fields k;
+    memcpy(&k, key, sizeof(k));
     return k.pid == getpid();
 }
 
@@ -104,10 +104,10 @@ static block *import_again(uint64_t inode)
     return found;
 }
 
-block *block_import(const void *bytes)
+block *block_import(const void *key)
 {
-    key k;
-    memcpy(&k, bytes, sizeof(k));
+    key_fields k;
+    memcpy(&k, key, sizeof(k));
     block *b = import_again(k.inode);
     if (b != NULL)
         return b;

@@ -26,6 +26,7 @@ typedef struct chip {
     atomic_bool has_fault;
     _Atomic size_t used_bytes;
     uint64_t queued, finished; /* over all streams */
+    int running;
     struct queue *default_queue;
 } chip;
 

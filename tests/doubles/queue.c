@@ -42,9 +42,11 @@ static void run_first(queue *q)
     machine_lock();
     if (queue_has_stopped(q))
         return;
+    q->chip->running++;
     machine_unlock();
     w->run(q, w->argument);
     machine_lock();
+    q->chip->running--;
     list_remove(&w->node);
     free(w);
     q->finished += !queue_has_stopped(q);
