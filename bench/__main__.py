@@ -15,6 +15,7 @@ from bench.machine import describe_machine
 from bench.nccl import NCCL_ROW_NAMES, measure_nccl
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
+from bench.python import measure_python
 from bench.pytorch import TORCH_ROW_NAMES, measure_torch
 from bench.recovery import measure_joins, measure_recovery
 from bench.report import as_json, as_markdown, detail_table, summary_table
@@ -24,7 +25,7 @@ from bench.settings import Arena, Setting, settings_of
 from bench.speed import measure_speed
 
 MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
-ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint"]
+ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint", "python"]
 ROW_NAMES += TORCH_ROW_NAMES
 ROW_NAMES += NCCL_ROW_NAMES
 
@@ -115,6 +116,7 @@ def measure(options: argparse.Namespace) -> Results:
             timings.append(recovery)
         timings += measure_joins(drivers, row.ranks, options.quick)
     costs = measure_footprint(drivers) if "footprint" in options.rows else []
+    costs += measure_python(options.python, drivers) if "python" in options.rows else []
     others: list[str] = []  # peers beside the MPIs
     if set(TORCH_ROW_NAMES) & set(options.rows):
         torch_outcomes, torch_costs, gloo = measure_torch(

@@ -41,6 +41,9 @@ class Drivers:
     def joining(self) -> Path:
         return self._program("joining", (), None)
 
+    def c_calls(self) -> Path:
+        return self._program("c_calls", (), None, flags=("-shared", "-fPIC"))
+
     def footprint(self) -> Path:
         return self._program("footprint", WORKLOAD_PARTS, None)
 

@@ -14,13 +14,15 @@ plait_comm *take_comm(call *c)
     return c->comm != NULL ? c->comm->pointer : NULL;
 }
 
-/* Takes a name, a time-out in milliseconds and an order. */
+/* In the order of the struct's fields. */
 static plait_comm_options take_options(call *c)
 {
     plait_comm_options options = PLAIT_COMM_OPTIONS_INIT;
     options.name = take_text(c);
     options.timeout_ms = take_uint64(c);
     options.order = take_int(c);
+    options.device = take_device(c);
+    options.buffer_name = take_text(c);
     return options;
 }
 
@@ -215,12 +217,13 @@ static void failed_ranks(call *c)
     GIVE(c, failed_ranks_of(c->comm));
 }
 
-/* (rank, size, name, original size) */
+/* (rank, size, name, original size, vendor) */
 static void describe_comm(call *c)
 {
     const plait_comm *comm = take_comm(c);
-    GIVE(c, Py_BuildValue("iisi", plait_comm_rank(comm), plait_comm_size(comm),
-                          plait_comm_name(comm), plait_comm_original_size(comm)));
+    GIVE(c,
+         Py_BuildValue("iisiz", plait_comm_rank(comm), plait_comm_size(comm), plait_comm_name(comm),
+                       plait_comm_original_size(comm), plait_comm_vendor(comm)));
 }
 
 /* (host, original rank, path) */
@@ -232,6 +235,27 @@ static void describe_member(call *c)
     CHECK(c, plait_comm_path(comm, rank, &path));
     GIVE(c, Py_BuildValue("iii", plait_comm_host(comm, rank), plait_comm_original_rank(comm, rank),
                           path));
+}
+
+static void comm_device(call *c)
+{
+    give_device(c, plait_comm_device(take_comm(c)));
+}
+
+static void comm_set_stream(call *c)
+{
+    plait_comm *comm = take_pointer(c, &comm_kind);
+    plait_stream *stream = take_pointer(c, &stream_kind);
+    RUN(c, plait_comm_set_stream(comm, stream));
+}
+
+static void comm_get_stream(call *c)
+{
+    plait_stream *stream = NULL, *held = NULL;
+    plait_comm *comm = take_pointer(c, &comm_kind);
+    RUN(c, plait_comm_get_stream(comm, &stream));
+    RUN(c, plait_stream_wrap(plait_stream_device(stream), plait_stream_native(stream), &held));
+    give_handle(c, &stream_kind, held, NULL);
 }
 
 static void use_backup(call *c)
@@ -266,6 +290,9 @@ const binding comm_bindings[] = {
     {"failed_ranks", failed_ranks},
     {"describe_comm", describe_comm},
     {"describe_member", describe_member},
+    {"comm_device", comm_device},
+    {"comm_set_stream", comm_set_stream},
+    {"comm_get_stream", comm_get_stream},
     {"use_backup", use_backup},
     {NULL, NULL},
 };

@@ -8,6 +8,7 @@ from typing import TypedDict, Unpack
 
 from plait import _core
 from plait._handle import Closeable, milliseconds
+from plait.devices import Device
 from plait.errors import ArgumentError, UsageError
 from plait.streams import Stream
 from plait.types import ArrayLike, Op, Order, Path
@@ -23,12 +24,18 @@ class Options(TypedDict, total=False):
     name: str | None  # shown in errors
     timeout: float | None  # the deadline of each operation, in seconds
     order: Order
+    device: Device | None  # this rank's; by default the accelerator that the thread has selected
+    buffer_name: str | None  # those that share it, on one device, share a stream and staging memory
 
 
 def _options(
-    name: str | None = None, timeout: float | None = None, order: Order = Order.DEFAULT
-) -> tuple[str | None, int, int]:
-    return name, milliseconds(timeout), order
+    name: str | None = None,
+    timeout: float | None = None,
+    order: Order = Order.DEFAULT,
+    device: Device | None = None,
+    buffer_name: str | None = None,
+) -> tuple[str | None, int, int, Device | None, str | None]:
+    return name, milliseconds(timeout), order, device, buffer_name
 
 
 @dataclass(frozen=True)
@@ -69,17 +76,32 @@ class Communicator(Closeable):
     and counted in elements; where `out` may be None, the call is then in place.
     """
 
-    __slots__ = ("name", "original_size", "rank", "shrink_report", "size")
+    __slots__ = ("name", "original_size", "rank", "shrink_report", "size", "vendor")
 
     def __init__(self, handle: _core.Handle, shrink_report: ShrinkReport | None = None) -> None:
         self.handle = handle
-        self.rank, self.size, self.name, self.original_size = _core.describe_comm(handle)
+        self.rank, self.size, self.name, self.original_size, self.vendor = _core.describe_comm(
+            handle
+        )
         self.shrink_report = shrink_report
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
         state = ", closed" if self.closed else ""
         return f"<plait.Communicator{name}, rank {self.rank} of {self.size}{state}>"
+
+    @property
+    def device(self) -> Device:
+        return Device.from_handle(_core.comm_device(self.handle))
+
+    @property
+    def stream(self) -> Stream:
+        """Where collectives on device memory take turns. Only the first to set it has a say."""
+        return Stream.from_handle(_core.comm_get_stream(self.handle))
+
+    @stream.setter
+    def stream(self, stream: Stream) -> None:
+        _core.comm_set_stream(self.handle, stream)
 
     # Collectives
 
