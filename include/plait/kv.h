@@ -108,9 +108,10 @@ typedef enum plait_kv_path {
     PLAIT_KV_PATH_RING = 1,       /* through shared memory: one copy in each process */
     PLAIT_KV_PATH_MAPPED = 2,     /* one copy, from memory that plait allocated */
     PLAIT_KV_PATH_DEVICE_IPC = 3, /* one copy, from the other process's device memory */
+    PLAIT_KV_PATH_UCX = 4,
 } plait_kv_path;
 
-/* "tcp", "ring", "mapped" or "device-ipc"; NULL if `path` is not a path. */
+/* "tcp", "ring", "mapped", "device-ipc" or "ucx"; NULL if `path` is not a path. */
 PLAIT_API const char *plait_kv_path_name(plait_kv_path path);
 
 typedef struct plait_kv_link_info {

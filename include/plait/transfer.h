@@ -29,7 +29,7 @@ typedef enum plait_pair_role {
 typedef enum plait_link_kind {
     PLAIT_LINK_AUTO = 0,    /* local where that works, else network */
     PLAIT_LINK_LOCAL = 1,   /* shared memory */
-    PLAIT_LINK_NETWORK = 2, /* TCP */
+    PLAIT_LINK_NETWORK = 2, /* TCP or UCX */
 } plait_link_kind;
 
 /* Start from PLAIT_PAIR_OPTIONS_INIT. A zero field, or NULL for the whole, means the default. */

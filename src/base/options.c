@@ -35,9 +35,9 @@ static const option_row rows[OPTION_COUNT] = {
                            .max = TIMEOUT_MS_MAX},
     [OPTION_ORDER] = {"PLAIT_ORDER", "stable", ONE_OF, "Order in which reductions fold",
                       .choices = "stable, strict, any"},
-    [OPTION_TRANSPORTS] = {"PLAIT_TRANSPORTS", "shm,tcp", SOME_OF,
+    [OPTION_TRANSPORTS] = {"PLAIT_TRANSPORTS", "shm,ucx,tcp", SOME_OF,
                            "Links that may join processes, with commas between",
-                           .choices = "shm, tcp"},
+                           .choices = "shm, ucx, tcp"},
     [OPTION_IFNAME] =
         {"PLAIT_IFNAME", "", TEXT,
          .help = "Network interfaces, by prefix: eth,ib; a leading = means exact names, and "

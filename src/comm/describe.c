@@ -4,6 +4,7 @@
 #include "comm/comm.h"
 #include "device/device.h"
 #include "kernel/kernel.h"
+#include "transport/ucx/ucx.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -60,6 +61,9 @@ static void describe_links(plait_fact_visitor *visit, void *context)
     }
     visit(&(plait_fact){"links", "tcp", text, "IPv4 and IPv6; authenticated, not encrypted"},
           context);
+
+    ucx_describe(text, sizeof(text));
+    visit(&(plait_fact){"links", "ucx", text, "InfiniBand and RoCE, through UCX"}, context);
 }
 
 plait_status plait_describe(plait_fact_visitor *visit, void *context)

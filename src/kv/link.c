@@ -153,7 +153,7 @@ static plait_status opened(channel *ch)
         if ((l = allocate(sizeof(*l))) == NULL)
             return PLAIT_ERR_NOMEM;
         l->info.life = face->far.life;
-        l->info.path = face->is_local ? PLAIT_KV_PATH_RING : PLAIT_KV_PATH_TCP;
+        l->info.path = channel_wire_path(ch);
         table_insert(&engine->links_by_peer, &l->by_peer, peer);
         event_announce(engine, &(event){.kind = PLAIT_KV_EVENT_LINKED, .peer = peer}, PLAIT_OK);
     }
@@ -315,6 +315,6 @@ plait_status plait_kv_get_link_info(plait_kv *engine, uint64_t peer, plait_kv_li
 
 const char *plait_kv_path_name(plait_kv_path path)
 {
-    static const char *const names[] = {"tcp", "ring", "mapped", "device-ipc"};
+    static const char *const names[] = {"tcp", "ring", "mapped", "device-ipc", "ucx"};
     return (unsigned)path < COUNT_OF(names) ? names[path] : NULL;
 }

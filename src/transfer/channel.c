@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "transfer/loan.h"
+#include "transport/ucx/ucx.h"
 
 /* ---- Closing, with the hub's lock ---- */
 
@@ -53,6 +54,13 @@ void channel_hear_goodbye(channel *ch)
 }
 
 /* ---- The thread ---- */
+
+plait_kv_path channel_wire_path(const channel *ch)
+{
+    if (ch->face.is_local)
+        return PLAIT_KV_PATH_RING;
+    return wire_is_ucx(ch->wire) ? PLAIT_KV_PATH_UCX : PLAIT_KV_PATH_TCP;
+}
 
 static void check_health(channel *ch, waiter *w)
 {
@@ -171,10 +179,12 @@ static plait_status open_wire(channel *ch, conn *c, mapping rings)
         c->handlers = &beside_rings;
         return wire_bulk_open(rings, ch->face.is_dialer, &ch->gone_since, &ch->bell, &ch->wire);
     }
-    const int socket = conn_into_socket(c);
-    socket_keep_alive(socket, (instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);
+    socket_keep_alive(c->watch.fd, (instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);
     ch->bell = &ch->own_bell;
-    const plait_status status = wire_tcp_open(NULL, socket, NULL, &ch->wire);
+    const uint32_t far = ch->face.far.transports;
+    const plait_status status = ucx_joins(self.card.transports, far)
+                                    ? wire_ucx_open(NULL, c, far, &ch->wire)
+                                    : wire_tcp_open(NULL, conn_into_socket(c), NULL, &ch->wire);
     if (status == PLAIT_OK) {
         ch->wire->stirred = socket_stirred;
         ch->wire->owner = ch->bell;

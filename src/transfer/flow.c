@@ -171,7 +171,7 @@ static void begin_moving(flow *f)
     f->bytes = view_bytes(&f->view);
     f->cursor = (cursor){.view = &f->view};
     f->device = view_device(&f->view);
-    f->path = is_local ? PLAIT_KV_PATH_RING : PLAIT_KV_PATH_TCP;
+    f->path = channel_wire_path(f->channel);
     if (!f->is_source) {
         f->state = FLOW_RECEIVING;
         return;

@@ -262,7 +262,7 @@ plait_status hub_dial(hub *h, const route *way, uint64_t name, uint64_t life, in
 
 plait_status hub_open(hub *h, plait_link_kind kind)
 {
-    static const uint32_t allowed[] = {ALLOWS_SHM | ALLOWS_TCP, ALLOWS_SHM, ALLOWS_TCP};
+    static const uint32_t allowed[] = {UINT32_MAX, ALLOWS_SHM, UINT32_MAX ^ ALLOWS_SHM};
     h->identity.endpoint = self.card.id;
     h->identity.transports = self.card.transports & allowed[kind];
     if (h->identity.transports == 0)

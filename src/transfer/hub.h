@@ -10,6 +10,7 @@
 #include "base/wait.h"
 #include "transport/conn.h"
 
+#include <plait/kv.h>
 #include <plait/transfer.h>
 
 #include <pthread.h>
@@ -96,6 +97,9 @@ typedef enum closing { SILENTLY, WITH_GOODBYE, AWAITING_GOODBYE } closing;
 
 /* Ends the channel's flows with `status`, whose error text is set, and calls `closed`. */
 void channel_close(channel *ch, closing manner, plait_status status);
+
+/* The path of the bytes that go by the channel's wire. */
+plait_kv_path channel_wire_path(const channel *ch);
 
 /* Tells peers that device memory which they may have opened is going away. */
 void hub_retract_device_memory(hub *h);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "transport/path.h"
 #include "transport/peer_internal.h"
+#include "transport/ucx/ucx.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -38,8 +39,9 @@ static card describe_process(void)
     const char *machine = has_boot_id ? boot : own.host;
     own.machine = derive_id(0, machine, strlen(machine));
     own.birth = birth_of_self(has_boot_id ? own.machine : 0);
+    const uint32_t ucx = ucx_inclination();
     own.transports = (option_includes(OPTION_TRANSPORTS, "shm") ? ALLOWS_SHM : 0) |
-                     (option_includes(OPTION_TRANSPORTS, "tcp") ? ALLOWS_TCP : 0);
+                     (option_includes(OPTION_TRANSPORTS, "tcp") || ucx != 0 ? ALLOWS_TCP : 0) | ucx;
     return own;
 }
 
@@ -122,7 +124,7 @@ plait_status endpoint_open(void)
     heartbeat_set_patience(silence);
     path_set_pace(silence);
     if (self.bell != NULL)
-        return PLAIT_OK;
+        return ucx_start_if_needed();
     plait_status status = crypto_start();
     if (status == PLAIT_OK)
         status = control_start();
@@ -142,6 +144,7 @@ plait_status endpoint_open(void)
 
     if (status == PLAIT_OK) {
         self = (endpoint){own, (bell *)page.base, bell_fd};
+        status = ucx_start_if_needed();
     } else {
         listener_close(&listeners[0]);
         shm_unmap(&page);

@@ -8,7 +8,8 @@
 #include "transport/address.h"
 #include "transport/vigil.h"
 
-enum { ALLOWS_SHM = 1, ALLOWS_TCP = 2 };
+/* The last two come with ALLOWS_TCP, which still carries the handshake and the notices. */
+enum { ALLOWS_SHM = 1, ALLOWS_TCP = 2, PREFERS_UCX = 4, NEEDS_UCX = 8 };
 
 /* What a process tells others about itself. */
 typedef struct card {

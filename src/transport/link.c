@@ -194,7 +194,7 @@ void link_read_up_to(peer_link *l, uint64_t bytes)
 
 void link_stirred(wire *w)
 {
-    if (w->peer->link->must_read != 0) /* only the control thread writes it */
+    if (w->peer->link->must_read != 0) /* written only with the control lock */
         link_read_up_to(w->peer->link, 0);
     bell_ring(self.bell);
 }

@@ -1,5 +1,5 @@
 /* Messages between two processes: post a send or a receive, poll, and see it complete. A link opens
- * on first use, over shared memory or TCP. Any thread may call these, holding no lock unless a
+ * on first use, over shared memory, TCP or UCX. Any thread may call these, holding no lock unless a
  * comment says so; the links' own lock comes after the control lock. */
 #ifndef TRANSPORT_LINK_H
 #define TRANSPORT_LINK_H

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "transport/path.h"
+#include "transport/ucx/ucx.h"
 
 static peer_link *link_of(peer *p)
 {
@@ -111,7 +112,10 @@ static void take_socket(conn *c)
     path_adopt(p, c);
     struct tether *movable = c->tether;
     c->tether = NULL;
-    const plait_status status = wire_tcp_open(p, conn_into_socket(c), movable, &w);
+    const plait_status status =
+        movable == NULL && ucx_joins(self.card.transports, p->card.transports)
+            ? wire_ucx_open(p, c, p->card.transports, &w)
+            : wire_tcp_open(p, conn_into_socket(c), movable, &w);
     install(p, status, w);
     if (p->link != NULL)
         p->link->dialing = NULL;

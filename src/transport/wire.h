@@ -22,7 +22,7 @@ typedef struct wire_ops {
     /* Needs the control lock instead. */
     void (*close)(wire *);
 
-    /* The rest are for a wire that the kernel carries, and otherwise NULL. */
+    /* The rest are for a wire across the network, and otherwise NULL. */
     void (*arm)(wire *, bool for_writing); /* calls `stirred` once, when there is work */
     bool (*is_delivered)(wire *);          /* whether all that we wrote has reached the far host */
     void (*acknowledge)(wire *);           /* hurries that news to the writer */
@@ -37,7 +37,7 @@ struct wire {
     const wire_ops *ops;
     peer *peer; /* or NULL, and then `owner` is for whoever opened it */
     void *owner;
-    void (*stirred)(wire *); /* runs on the control thread */
+    void (*stirred)(wire *); /* runs with the control lock */
 
     /* If the peer can read our memory: how often each end has taken back a buffer on offer. */
     _Atomic uint32_t *own_revocations;

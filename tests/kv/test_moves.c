@@ -58,7 +58,7 @@ static plait_kv_path usual_path(const scene *s)
 {
     const int kind = s->rig.me->variant;
     if (link_info_of(&s->rig, !s->rig.me->rank).kind == PLAIT_LINK_NETWORK)
-        return PLAIT_KV_PATH_TCP;
+        return strcmp(job_network(), "ucx") == 0 ? PLAIT_KV_PATH_UCX : PLAIT_KV_PATH_TCP;
     if (kind == ALLOCATED || kind == HOST_TO_CUDA)
         return PLAIT_KV_PATH_MAPPED;
     return kind == ON_CUDA || kind == REGISTERED_ON_CUDA ? PLAIT_KV_PATH_DEVICE_IPC

@@ -45,6 +45,12 @@ static bool is_tcp_only(const job *plan, int process)
     return plan->layout == TCP4 || plan->layout == TCP6 || plan->layout == TCP4_PAIRS;
 }
 
+const char *job_network(void)
+{
+    const char *named = getenv("TEST_NETWORK");
+    return named != NULL ? named : "tcp";
+}
+
 static bool share_a_host(const run *r, int rank, int other)
 {
     return rank == other || (!is_tcp_only(r->plan, rank % r->processes) &&
@@ -89,7 +95,7 @@ static void set_environment(const run *r, int process)
     setenv("PLAIT_IFNAME", "lo", true);
     setenv("PLAIT_TIMEOUT_MS", OPERATION_TIMEOUT_MS, true);
     if (is_tcp_only(plan, process))
-        setenv("PLAIT_TRANSPORTS", "tcp", true);
+        setenv("PLAIT_TRANSPORTS", job_network(), true);
     if (plan->layout == TCP4 || plan->layout == TCP4_PAIRS || plan->layout == TCP6)
         setenv("PLAIT_IP_VERSION", plan->layout == TCP6 ? "6" : "4", true);
     if (plan->layout == SHM_LINKS)

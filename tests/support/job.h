@@ -43,6 +43,9 @@ bool job_run(const job *plan);
 
 void job_test(void **plan);
 
+/* The link between hosts: "tcp", unless TEST_NETWORK says "ucx". */
+const char *job_network(void);
+
 #define JOB(function, count, where, ...)                                                           \
     {                                                                                              \
         .name = #function ": " #count ", " #where " " #__VA_ARGS__, .test_func = job_test,         \

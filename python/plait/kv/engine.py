@@ -59,7 +59,7 @@ class EngineInfo:
 class LinkInfo:
     life: int  # of the peer
     kind: Link
-    path: str  # of the latest transfer: "tcp", "ring", "mapped" or "device-ipc"
+    path: str  # of the latest transfer: "tcp", "ring", "mapped", "device-ipc" or "ucx"
     transfers_open: int
     transfers_done: int
     transfers_failed: int
