@@ -28,9 +28,8 @@ typedef struct handle {
     PyObject base;
     const handle_kind *kind;
     void *pointer;
-    struct handle *parent; /* is destroyed after this one */
-    PyObject *kept;        /* lives until this one is destroyed */
-    int uses;              /* once it is closed, the last of them destroys it */
+    PyObject *kept; /* lives until this one is destroyed */
+    int uses;       /* once it is closed, the last of them destroys it */
     bool is_closed;
     bool is_in_call; /* a communicator that some thread is starting an operation on */
 } handle;
@@ -132,7 +131,7 @@ void *call_allocate(call *c, size_t count, size_t item_bytes);
 void call_give(call *c, PyObject *result);
 
 /* Gives None for NULL, and destroys `pointer` if the call has failed. */
-handle *give_handle(call *c, const handle_kind *kind, void *pointer, handle *parent);
+handle *give_handle(call *c, const handle_kind *kind, void *pointer);
 
 void give_device(call *c, plait_device *device);
 

@@ -49,7 +49,7 @@ static void require_no_group(call *c)
         plait_comm *made = NULL;                                                                   \
         require_no_group(c);                                                                       \
         RUN(c, expression);                                                                        \
-        give_handle(c, &comm_kind, made, NULL);                                                    \
+        give_handle(c, &comm_kind, made);                                                          \
     } while (0)
 
 static void unique_id(call *c)
@@ -90,7 +90,7 @@ static void init_all(call *c)
     PyObject *handles = c->failed ? NULL : PyList_New(room);
     c->failed |= handles == NULL;
     for (int r = 0; r < room && made != NULL; r++)
-        if (give_handle(c, &comm_kind, made[r], NULL) != NULL)
+        if (give_handle(c, &comm_kind, made[r]) != NULL)
             PyList_SetItem(handles, r, Py_NewRef(c->result));
     call_give(c, handles);
 }
@@ -255,7 +255,7 @@ static void comm_get_stream(call *c)
     plait_comm *comm = take_pointer(c, &comm_kind);
     RUN(c, plait_comm_get_stream(comm, &stream));
     RUN(c, plait_stream_wrap(plait_stream_device(stream), plait_stream_native(stream), &held));
-    give_handle(c, &stream_kind, held, NULL);
+    give_handle(c, &stream_kind, held);
 }
 
 static void use_backup(call *c)

@@ -10,7 +10,7 @@ plait_device *take_device(call *c)
 
 void give_device(call *c, plait_device *device)
 {
-    give_handle(c, &device_kind, device, NULL);
+    give_handle(c, &device_kind, device);
 }
 
 int dlpack_type_of(const plait_device *device)
@@ -118,7 +118,7 @@ static const handle_kind import_kind = {"imported memory", .destroy = plait_ipc_
 /* Gives an array that owns its memory. */
 static void give_memory(call *c, const handle_kind *kind, const array *a)
 {
-    handle *memory = give_handle(c, kind, a->data, NULL);
+    handle *memory = give_handle(c, kind, a->data);
     if (memory != NULL)
         call_hold(c, release_handle, handle_use(memory));
     give_array(c, a);
@@ -158,7 +158,7 @@ static void pin(call *c)
     open_array(c, source, "array", READS, &a);
     plait_status status = PLAIT_ERR_ARG;
     RUN(c, status = plait_pin(device, a.data, array_bytes(&a), NULL));
-    handle *pinning = give_handle(c, &pin_kind, status == PLAIT_OK ? a.data : NULL, NULL);
+    handle *pinning = give_handle(c, &pin_kind, status == PLAIT_OK ? a.data : NULL);
     if (pinning != NULL) {
         pinning->kept = Py_NewRef(source);
         call_hold(c, release_handle, handle_use(pinning));

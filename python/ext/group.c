@@ -287,7 +287,7 @@ static void start_group(call *c, loan *l, bool in_background)
         free_handles(l);
         if (!in_background)
             await_request(c, l, INFINITY);
-        give_handle(c, &request_kind, l, NULL);
+        give_handle(c, &request_kind, l);
     } else if (stream != NULL && status == PLAIT_OK) {
         leave_to_stream(l, stream);
     } else {

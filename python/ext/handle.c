@@ -15,15 +15,6 @@ static plait_status destroy_pointer(const handle_kind *kind, void *pointer)
     return status;
 }
 
-static void let_go(handle *h)
-{
-    handle *parent = h->parent;
-    h->parent = NULL;
-    Py_CLEAR(h->kept);
-    if (parent != NULL)
-        handle_release(parent);
-}
-
 static void *detach(handle *h)
 {
     void *pointer = h->pointer;
@@ -35,7 +26,7 @@ static void *detach(handle *h)
 static void destroy_quietly(handle *h)
 {
     destroy_pointer(h->kind, detach(h));
-    let_go(h);
+    Py_CLEAR(h->kept);
 }
 
 handle *handle_use(handle *h)
@@ -95,7 +86,7 @@ void *take_pointer(call *c, const handle_kind *kind)
     return h != NULL ? h->pointer : NULL;
 }
 
-handle *give_handle(call *c, const handle_kind *kind, void *pointer, handle *parent)
+handle *give_handle(call *c, const handle_kind *kind, void *pointer)
 {
     handle *h = NULL;
     if (pointer != NULL && !c->failed)
@@ -106,7 +97,6 @@ handle *give_handle(call *c, const handle_kind *kind, void *pointer, handle *par
     }
     h->kind = kind;
     h->pointer = pointer;
-    h->parent = parent != NULL ? handle_use(parent) : NULL;
     return h;
 }
 
@@ -123,7 +113,7 @@ static void close_handle(call *c)
         CHECK(c, destroy_pointer(h->kind, pointer));
     else
         RUN(c, h->kind->destroy(pointer));
-    let_go(h);
+    Py_CLEAR(h->kept);
 }
 
 static void is_closed(call *c)

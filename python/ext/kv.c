@@ -46,7 +46,7 @@ static void kv_create(call *c)
         devices[options.device_count++] = take_device(c);
     plait_kv *engine = NULL;
     RUN(c, plait_kv_create(&options, &engine));
-    give_handle(c, &engine_kind, engine, NULL);
+    give_handle(c, &engine_kind, engine);
 }
 
 static void kv_stop(call *c)

@@ -57,7 +57,7 @@ static void kv_start(call *c)
     move.layered = take_bool(c);
     plait_kv_transfer *transfer = NULL;
     RUN(c, (is_push ? plait_kv_push : plait_kv_pull)(engine, &move, &transfer));
-    give_handle(c, &transfer_kind, transfer, NULL);
+    give_handle(c, &transfer_kind, transfer);
 }
 
 static void kv_notify(call *c)
@@ -68,7 +68,7 @@ static void kv_notify(call *c)
     const uint64_t peer = take_uint64(c);
     const void *note = take_note(c, &bytes);
     RUN(c, plait_kv_notify(engine, peer, note, bytes, &transfer));
-    give_handle(c, &transfer_kind, transfer, NULL);
+    give_handle(c, &transfer_kind, transfer);
 }
 
 static void kv_layers_ready(call *c)

@@ -35,7 +35,7 @@ static void pack_weights(call *c)
     array x2;
     take_x2(c, &a, &x2);
     RUN(c, plait_weights_pack(&a, &weights));
-    give_handle(c, &weights_kind, weights, NULL);
+    give_handle(c, &weights_kind, weights);
 }
 
 /* (which call, communicator or None, the fields below, stream) */

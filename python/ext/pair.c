@@ -34,7 +34,7 @@ static void pair_create(call *c)
     options.link = take_int(c);
     options.checksums = take_bool(c);
     RUN(c, plait_pair_create(root, role, &options, &pair));
-    give_handle(c, &pair_kind, pair, NULL);
+    give_handle(c, &pair_kind, pair);
     GIVE(c, Py_BuildValue("Oi", c->result, plait_pair_link(pair)));
 }
 
@@ -80,7 +80,7 @@ static void segment_register(call *c)
         return;
     }
     *kept = segment;
-    handle *h = give_handle(c, &segment_kind, kept, NULL);
+    handle *h = give_handle(c, &segment_kind, kept);
     if (h != NULL)
         h->kept = Py_NewRef(view);
     GIVE(c, Py_BuildValue("Oy#", c->result, segment.bytes, (Py_ssize_t)sizeof(segment)));

@@ -43,7 +43,7 @@ static handle *borrow_stream(call *c, plait_device *device, void *native)
     handle *h = c->failed ? NULL : (handle *)PyDict_GetItem(borrowed, key);
     if (h != NULL)
         plait_stream_destroy_force(stream); /* which only drops this second reference */
-    else if ((h = give_handle(c, &stream_kind, stream, NULL)) != NULL)
+    else if ((h = give_handle(c, &stream_kind, stream)) != NULL)
         c->failed = PyDict_SetItem(borrowed, key, &h->base) != 0;
     Py_XDECREF(key);
     Py_CLEAR(c->result);
@@ -92,7 +92,7 @@ static void stream_wrap(call *c)
     void *native = (void *)(uintptr_t)take_uint64(c);
     borrow_stream(c, device, native); /* so that the new handle is never the last */
     RUN(c, plait_stream_wrap(device, native, &stream));
-    give_handle(c, &stream_kind, stream, NULL);
+    give_handle(c, &stream_kind, stream);
 }
 
 /* The vendor's handle on the stream that a call would use for the array, or None */
@@ -112,7 +112,7 @@ static void stream_create(call *c)
     plait_stream *stream = NULL;
     plait_device *device = take_device(c);
     RUN(c, plait_stream_create(device, &stream));
-    give_handle(c, &stream_kind, stream, NULL);
+    give_handle(c, &stream_kind, stream);
 }
 
 static void stream_device(call *c)
@@ -173,7 +173,7 @@ static void event_create(call *c)
     plait_event *event = NULL;
     plait_device *device = take_device(c);
     RUN(c, plait_event_create(device, &event));
-    give_handle(c, &event_kind, event, NULL);
+    give_handle(c, &event_kind, event);
 }
 
 static void event_record(call *c)
@@ -208,7 +208,7 @@ static void notify_create(call *c)
     plait_notify *notify = NULL;
     plait_device *device = take_device(c);
     RUN(c, plait_notify_create(device, &notify));
-    give_handle(c, &notify_kind, notify, NULL);
+    give_handle(c, &notify_kind, notify);
 }
 
 /* The stream borrows a notify, like an array, until it has passed. */

@@ -157,16 +157,33 @@ WAITS = {
     "shrink": "comm.shrink()",
     "grow": "plait.init_all(1)[0].grow(2, plait.unique_id())",
     "join": "plait.join(plait.unique_id(), 1, 2)",
+    "event": "comm.barrier(stream=stream); (e := plait.Event()).record(stream); e.synchronize()",
+    "KV link": "kv.Engine(1).link(2, root)",
+    "KV event": "kv.Engine(1, events=True).next_event()",
+    "KV pull": "engine.allocate(2, [1], 'int8').pull(2, kv.Key.by_id(1))",
+    "KV check": "engine.check_link(2)",
+    "KV unlink": "engine.unlink(2)",
+    "pair": "transfer.Pair(transfer.root(), transfer.Role.SENDER)",
+    "pair's receive": "ends[0].recv(bytearray(1))",
     "join, by file": "plait.join(None, 1, 2)",
 }
 
 # The signal is sent from inside, so the other thread also proves that the wait let go of the GIL.
 INTERRUPTED = """
-    import os, signal, socket, threading, time
+    import os, signal, socket, threading
+    from concurrent.futures import ThreadPoolExecutor
+    from plait import kv, transfer
     signal.signal(signal.SIGINT, signal.default_int_handler)
     reserved = socket.socket()
     reserved.bind(("127.0.0.1", 0))
     root = f"127.0.0.1:{reserved.getsockname()[1]}"
+
+    pair = transfer.root()
+    with ThreadPoolExecutor(2) as pool:
+        ends = list(pool.map(lambda role: transfer.Pair(pair, role), transfer.Role))
+    (engine := kv.Engine(1)).link(2, address)
+    print("linked")
+    input()
 
     def begin():
         with plait.background() as request:
@@ -188,7 +205,14 @@ def test_ctrl_c_ends_every_wait(spawn, tmp_path, monkeypatch):
     monkeypatch.setenv("PLAIT_JOIN_FILE", str(tmp_path / "invitation"))
     table = tmp_path / "table.json"
     table.write_text('{"status": "initializing"}')
-    child = spawn(INTERRUPTED, waits=WAITS, table=str(table))
+    monkeypatch.setenv("PLAIT_SILENCE_MS", "0")
+    peer = spawn(
+        "import plait.kv; print((e := plait.kv.Engine(2, listen='127.0.0.1:0')).address); input()"
+    )
+    child = spawn(INTERRUPTED, waits=WAITS, table=str(table), address=peer.hear())
+    assert child.hear() == "linked"
+    peer.freeze()
+    child.say()
     for name in WAITS:
         assert child.hear() == name
     child.finish()
