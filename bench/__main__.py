@@ -10,6 +10,7 @@ from bench.chart import as_svg
 from bench.drivers import Drivers
 from bench.footprint import measure_footprint
 from bench.hosts import LINK_MBIT, measure_hosts
+from bench.kv import KV_ROW_NAMES, measure_kv
 from bench.launch import measure_launch
 from bench.machine import describe_machine
 from bench.nccl import NCCL_ROW_NAMES, measure_nccl
@@ -28,6 +29,7 @@ MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
 ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint", "python"]
 ROW_NAMES += TORCH_ROW_NAMES
 ROW_NAMES += NCCL_ROW_NAMES
+ROW_NAMES += KV_ROW_NAMES
 
 
 def row_list(text: str) -> list[str]:
@@ -126,6 +128,9 @@ def measure(options: argparse.Namespace) -> Results:
     if set(NCCL_ROW_NAMES) & set(options.rows):
         nccl_outcomes, nccl_costs = measure_nccl(drivers, options.rows, options.sizes)
         outcomes, costs = outcomes + nccl_outcomes, costs + nccl_costs
+    if set(KV_ROW_NAMES) & set(options.rows):
+        kv_outcomes, kv_costs, nixl = measure_kv(drivers, options.rows, options.sizes, options.quick)
+        outcomes, costs, others = outcomes + kv_outcomes, costs + kv_costs, [*others, nixl]
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(
         describe_conditions(settings, others, options.quick), outcomes, costs, timings, variables

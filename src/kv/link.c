@@ -207,19 +207,21 @@ static bool never(void *unused)
 static plait_status keep_dialling(plait_kv *engine, uint64_t peer, const route *way,
                                   instant deadline)
 {
-    for (;;) {
+    failure absence = {0};
+    do {
         const plait_status status = hub_dial(&engine->hub, way, peer, 0, deadline);
+        if (status == PLAIT_ERR_TIMEOUT && absence.status != PLAIT_OK)
+            break; /* a last try that had no time says less than the one before */
         if (status != PLAIT_ERR_PEER && status != PLAIT_ERR_NOT_FOUND)
             return status;
+        absence.status = PLAIT_OK;
+        failure_keep(&absence, status);
         const instant again = clock_now() + RETRY_EVERY;
-        failure last = {0};
-        failure_keep(&last, status);
         if (hub_wait(&engine->hub, never, NULL, again < deadline ? again : deadline) ==
             PLAIT_ERR_ABORTED)
             return fail_interrupted();
-        if (clock_now() + RETRY_EVERY / 2 >= deadline)
-            return fail(PLAIT_ERR_PEER, "%s; check that it listens there", last.text);
-    }
+    } while (clock_now() < deadline);
+    return fail(PLAIT_ERR_PEER, "%s; check that it listens there", absence.text);
 }
 
 static plait_status link_to(plait_kv *engine, uint64_t peer, const char *text, uint64_t timeout_ms)

@@ -14,7 +14,7 @@ typedef struct order {
     uint16_t kind, flags;
     uint32_t key_kind;
     uint64_t key_id, key_model, key_life;
-    uint64_t tag, bytes, block_bytes;
+    uint64_t tag, timeout_ms, bytes, block_bytes;
     uint32_t address_count, note_bytes;
     part part;
     selection asker;

@@ -1,8 +1,10 @@
 /* Answers a peer's orders, on the thread of its link. Nothing in an order is trusted. */
 #include "kv/order.h"
 
+#include "base/options.h"
 #include "kv/event.h"
 #include "kv/link.h"
+#include "transfer/arguments.h"
 
 #include <string.h>
 
@@ -188,7 +190,8 @@ static plait_status prepare_move(plait_kv *engine, service *s, const order *o,
 
 static bool is_whole(const order *o, size_t bytes)
 {
-    return bytes >= sizeof(*o) && o->kind <= ORDER_PROBE && o->note_bytes <= PLAIT_KV_MAX_NOTE &&
+    return bytes >= sizeof(*o) && o->kind <= ORDER_PROBE && o->timeout_ms <= TIMEOUT_MS_MAX &&
+           o->note_bytes <= PLAIT_KV_MAX_NOTE &&
            o->address_count <= PLAIT_KV_MAX_TENSORS * PLAIT_KV_MAX_DEVICES &&
            o->part.block_count <= PLAIT_KV_MAX_BLOCKS && bytes == order_bytes(o);
 }
@@ -204,6 +207,7 @@ plait_status order_serve(channel *ch, const request *asked)
         return PLAIT_ERR_NOMEM;
     s->flow.ended = ended;
     s->flow.verify = verify;
+    s->flow.deadline = deadline_in(o->timeout_ms); /* for an asker that is frozen */
     s->is_move = o->kind == ORDER_MOVE;
 
     const event draft = {.kind = !s->is_move        ? PLAIT_KV_EVENT_NOTE

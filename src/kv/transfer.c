@@ -152,6 +152,7 @@ static plait_status draft(plait_kv_transfer *t, const plait_kv_move *m, order_ki
                         .key_model = m->key.model,
                         .key_life = m->key.life,
                         .tag = m->tag,
+                        .timeout_ms = m->timeout_ms,
                         .bytes = m->bytes,
                         .block_bytes = m->block_bytes,
                         .address_count = m->address_count,

@@ -99,6 +99,12 @@ static inline void hub_unlock(channel *ch)
     pthread_mutex_unlock(ch->face.hub->lock);
 }
 
+/* ---- hub.c, with the control lock ---- */
+
+extern list hubs; /* those that are open */
+
+plait_status hub_check_open(const hub *h);
+
 /* ---- channel.c ---- */
 
 /* Takes over a connection and, if it is local, its rings, even on failure. Needs the control lock

@@ -16,6 +16,10 @@ static void enrol(flow *f, channel *ch, uint64_t id)
     f->channel = ch;
     list_append(&ch->flows, &f->member);
     table_insert(&ch->flows_by_id, &f->by_id, id);
+    if (f->deadline != 0 && f->deadline < ch->next_deadline) {
+        ch->next_deadline = f->deadline;
+        bell_ring(ch->bell);
+    }
 }
 
 /* ---- Ending ---- */
@@ -103,7 +107,8 @@ static const char *hold_up_of(const flow *f)
         return "the link was full of earlier transfers";
     if (f->state == FLOW_ASKED)
         return "it has not taken up the request";
-    return f->withheld_spans > 0 ? "not every layer had been released" : "the bytes were under way";
+    return f->withheld_spans > 0 ? "not every layer had been released"
+                                 : "not all the bytes had moved";
 }
 
 void flows_expire(channel *ch, instant now)
@@ -149,10 +154,6 @@ void flow_start(flow *f, channel *ch)
     f->request->header.value =
         (f->is_source ? ASKER_IS_SOURCE : 0) | (f->has_checksum ? WITH_CHECKSUM : 0);
     list_append(&ch->queued, &f->node);
-    if (f->deadline != 0 && f->deadline < ch->next_deadline) {
-        ch->next_deadline = f->deadline;
-        bell_ring(ch->bell);
-    }
     ask_while_there_is_room(ch);
 }
 

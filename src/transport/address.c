@@ -319,12 +319,15 @@ int socket_accept(int listener)
 
 void socket_keep_alive(int fd, instant patience)
 {
-    enum { PROBES = 4, MAX_SECONDS = 32767 };
-    const int seconds = (int)min_size(divide_up(patience, (PROBES + 1) * SECOND), MAX_SECONDS);
-    if (seconds == 0)
+    enum { MOST_PROBES = 4, MAX_SECONDS = 32767 };
+    if (patience == 0)
         return;
+    /* One period of quiet, and one after each probe. The kernel counts in whole seconds. */
+    const size_t whole = max_size(divide_up(patience, SECOND), 2);
+    const int probes = (int)min_size(whole - 1, MOST_PROBES);
+    const int seconds = (int)min_size(whole / (probes + 1), MAX_SECONDS);
     set_flag(fd, IPPROTO_TCP, TCP_KEEPIDLE, seconds);
     set_flag(fd, IPPROTO_TCP, TCP_KEEPINTVL, seconds);
-    set_flag(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    set_flag(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
     set_flag(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }

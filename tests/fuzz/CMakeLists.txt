@@ -1,17 +1,27 @@
-set(drivers fuzz_wire.c connections.c frames.c harness.c)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+set(src ${PROJECT_SOURCE_DIR}/src)
 
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
-  # Only the layers that decode.
-  set(src ${PROJECT_SOURCE_DIR}/src)
-  file(GLOB layers CONFIGURE_DEPENDS ${src}/base/*.c ${src}/transport/*.c ${src}/comm/*.c)
-  add_executable(fuzz_wire ${drivers} ${layers})
-  target_link_options(fuzz_wire PRIVATE -fsanitize=fuzzer
-    LINKER:--wrap=thread_start,--wrap=epoll_wait,--wrap=socket_dial,--wrap=socket_accept)
-else()
-  # Other builds only compile the drivers, so that they keep up with the library.
-  add_library(fuzz_wire OBJECT ${drivers})
+  # Only the layers that decode, and those below them.
+  file(GLOB layers CONFIGURE_DEPENDS ${src}/base/*.c ${src}/device/*.c ${src}/transport/*.c
+       ${src}/comm/*.c ${src}/transfer/*.c ${src}/kv/*.c)
 endif()
-pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
-target_link_libraries(fuzz_wire PRIVATE plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
-                      Threads::Threads)
-target_include_directories(fuzz_wire PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_library(fuzz_harness STATIC harness.c ${layers})
+target_link_libraries(fuzz_harness PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
+                      Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(fuzz_harness PUBLIC ${src})
+
+function(add_fuzzer name)
+  if(layers)
+    add_executable(${name} ${ARGN} $<TARGET_OBJECTS:fuzz_harness>)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer
+      LINKER:--wrap=thread_start,--wrap=epoll_wait,--wrap=socket_dial,--wrap=socket_accept)
+  else()
+    # Other builds only compile the drivers, so that they keep up with the library.
+    add_library(${name} OBJECT ${ARGN})
+  endif()
+  target_link_libraries(${name} PRIVATE fuzz_harness)
+endfunction()
+
+add_fuzzer(fuzz_wire fuzz_wire.c connections.c frames.c)
+add_fuzzer(fuzz_transfer fuzz_transfer.c)

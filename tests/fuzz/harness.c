@@ -47,6 +47,8 @@ plait_status __wrap_thread_start(const char *name, void *(*run)(void *), void *a
                                  const pthread_t *out)
 {
     (void)argument, (void)out;
+    if (strcmp(name, "plait-link") == 0) /* the driver polls the channel itself */
+        return PLAIT_OK;
     if (strcmp(name, "plait-control") != 0)
         return fail(PLAIT_ERR_SYSTEM, "the fuzzer has one thread");
     run_control = run;

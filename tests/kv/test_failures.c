@@ -159,6 +159,26 @@ static void an_owners_death_ends_every_transfer(player *me)
     rig_close(&r);
 }
 
+static void a_frozen_pushers_deadline_holds_at_both_ends(player *me)
+{
+    rig r = rig_open(me, (plait_kv_options){0});
+    new_cache(&r, SMALL, 0);
+    meet(me);
+    if (me->rank == 1) {
+        plait_kv_transfer *push;
+        OK(plait_kv_push(r.engine,
+                         MOVE(.cache = 1, .key = BY_ID(1), .layered = true, .timeout_ms = 500),
+                         &push));
+        FAILS(finish(push), PLAIT_ERR_TIMEOUT, "engine 0");
+    } else {
+        EVENTUALLY(info_of(&r).transfers_open + info_of(&r).transfers_failed > 0);
+        freeze_rank(me, 1);
+        CHECK_EQUAL(await_event(&r, PLAIT_KV_EVENT_PUSHED).status, PLAIT_ERR_TIMEOUT);
+        thaw_rank(me, 1);
+    }
+    rig_close(&r);
+}
+
 static void unlinking_a_frozen_peer_times_out(player *me)
 {
     rig r = rig_open(me, (plait_kv_options){0});
@@ -267,6 +287,7 @@ int main(int argc, char **argv)
         ON_HOST_PATHS(a_frozen_reader_holds_up_nobody_and_its_death_consumes_nothing, 3),
         ON_ALL_PATHS(cancel_needs_no_help_and_is_final, 3),
         ON_BOTH_LINKS(an_owners_death_ends_every_transfer, 2, .unjoined = true),
+        KV_JOB(a_frozen_pushers_deadline_holds_at_both_ends, 2, SHM),
         ON_BOTH_LINKS(unlinking_a_frozen_peer_times_out, 2, .unjoined = true),
         KV_JOB(a_cut_or_spoilt_stream_fails_and_consumes_nothing, 2, TCP4),
     };

@@ -75,7 +75,7 @@ static void a_link_waits_for_its_listener(player *me)
     char *address = strdup(text("[::1]:%d", share_free_port(me)));
     rig r = rig_open_alone(me, (plait_kv_options){0});
     if (me->rank == 1)
-        FAILS(plait_kv_link(r.engine, 0, address, 100), PLAIT_ERR_PEER, address, "listens");
+        FAILS(plait_kv_link(r.engine, 0, address, 500), PLAIT_ERR_PEER, address, "listens");
     meet(me);
     if (me->rank == 0) {
         let_others_wait();
