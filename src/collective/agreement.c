@@ -1,17 +1,44 @@
 #include "collective/agreement.h"
 
+#include "collective/algorithm.h"
+
+static int count_rounds(const topology *t, int rank)
+{
+    return local_rank_of(t, rank) > 0
+               ? 1
+               : 2 * (ranks_on(t, host_of(t, rank)) - 1) + doublings(t->hosts);
+}
+
+static void find_partners(agreement *a)
+{
+    const topology *t = a->topology;
+    const int rank = a->exchange->rank, host = host_of(t, rank), mates = ranks_on(t, host) - 1;
+    const int k = a->rounds_done - mates, between_hosts = doublings(t->hosts);
+    int *with = a->partners;
+    if (local_rank_of(t, rank) > 0) {
+        with[INWARD] = with[OUTWARD] = leader_of(t, host);
+    } else if (k < 0) {
+        with[INWARD] = rank_on_host(t, host, 1 + a->rounds_done), with[OUTWARD] = -1;
+    } else if (k < between_hosts) {
+        with[INWARD] = leader_of(t, host_after(t, host, -(1 << k)));
+        with[OUTWARD] = leader_of(t, host_after(t, host, 1 << k));
+    } else {
+        with[INWARD] = -1, with[OUTWARD] = rank_on_host(t, host, 1 + k - between_hosts);
+    }
+}
+
 static plait_status start_round(agreement *a, port *p)
 {
-    const exchange *x = a->exchange;
-    if (a->distance >= x->size)
+    if (a->rounds_done == a->rounds)
         return PLAIT_OK;
-    const plait_status status =
-        port_post(p, &a->round[OUTWARD], OUTWARD, rank_after(x, x->rank, a->distance),
-                  TAG_SIGNATURE, &x->signature, sizeof(signature));
-    if (status != PLAIT_OK)
-        return status;
-    return port_post(p, &a->round[INWARD], INWARD, rank_after(x, x->rank, -a->distance),
-                     TAG_SIGNATURE, &a->theirs, sizeof(signature));
+    find_partners(a);
+    const signature *payloads[] = {[INWARD] = &a->theirs, [OUTWARD] = &a->exchange->signature};
+    plait_status status = PLAIT_OK;
+    for (int way = OUTWARD; way >= INWARD && status == PLAIT_OK; way--)
+        if (a->partners[way] >= 0)
+            status = port_post(p, &a->round[way], way, a->partners[way], TAG_SIGNATURE,
+                               payloads[way], sizeof(signature));
+    return status;
 }
 
 static size_t pair_messages(int ranks)
@@ -42,10 +69,12 @@ static plait_status start_pairs(agreement *a, port *p)
     return status;
 }
 
-plait_status agreement_start(agreement *a, port *p, const exchange *x)
+plait_status agreement_start(agreement *a, port *p, const exchange *x, const topology *t)
 {
     a->exchange = x;
-    a->distance = 1;
+    a->topology = t;
+    a->rounds_done = 0;
+    a->rounds = count_rounds(t, x->rank);
     a->checks_pairs = calls[x->kind].varying;
     const plait_status status = start_round(a, p);
     return status == PLAIT_OK && a->checks_pairs ? start_pairs(a, p) : status;
@@ -57,14 +86,15 @@ plait_status agreement_step(agreement *a, port *p, progress *made)
     plait_status status = PLAIT_OK;
     bool done = true;
     *made = IDLE;
-    while (a->distance < x->size) {
-        status = port_poll(p, a->round, COUNT_OF(a->round), &done);
+    while (a->rounds_done < a->rounds) {
+        const bool hears = a->partners[INWARD] >= 0, tells = a->partners[OUTWARD] >= 0;
+        status = port_poll(p, &a->round[hears ? INWARD : OUTWARD], hears + tells, &done);
         if (status != PLAIT_OK || !done)
             return status;
-        if (!signatures_match(&x->signature, &a->theirs))
-            return fail_signatures(x, rank_after(x, x->rank, -a->distance), &a->theirs);
+        if (hears && !signatures_match(&x->signature, &a->theirs))
+            return fail_signatures(x, a->partners[INWARD], &a->theirs);
         *made = MOVED;
-        a->distance *= 2;
+        a->rounds_done++;
         if ((status = start_round(a, p)) != PLAIT_OK)
             return status;
     }

@@ -1,18 +1,22 @@
 /* Checks over links that all ranks made the same call, alongside whatever moves its data.
  *
- * In round k a rank passes its signature to the one 2^k after it, and only once its earlier rounds
- * have matched. After ceil(log2 p) rounds every rank has vouched for every other. Blocks that vary
- * are also checked between each pair. */
+ * A rank passes its signature on only once all that it has heard have matched. A host's leader
+ * hears its mates; in its k-th round after that it tells the leader 2^k hosts on, so that after
+ * ceil(log2 hosts) rounds it has heard for everyone; then it tells its mates. Blocks that vary are
+ * also checked between each pair. */
 #ifndef COLLECTIVE_AGREEMENT_H
 #define COLLECTIVE_AGREEMENT_H
 
 #include "collective/exchange.h"
 #include "collective/port.h"
+#include "collective/topology.h"
 
 /* Zeroes to start with; its storage is reused. */
 typedef struct agreement {
     const exchange *exchange;
-    int distance; /* of the current round; at least the size when they are over */
+    const topology *topology;
+    int rounds_done, rounds;
+    int partners[2]; /* in the current round, by direction; -1 for none */
     signature theirs;
     message round[2];
 
@@ -21,7 +25,7 @@ typedef struct agreement {
     message *pairs;  /* likewise */
 } agreement;
 
-plait_status agreement_start(agreement *a, port *p, const exchange *x);
+plait_status agreement_start(agreement *a, port *p, const exchange *x, const topology *t);
 plait_status agreement_step(agreement *a, port *p, progress *made);
 
 /* Lets go of whatever is in flight. */

@@ -11,44 +11,57 @@ static const algorithm *const algorithms[] = {
     &algorithm_chain,
 };
 
-/* TCP on a fast local network. These are constants because every rank must choose alike. */
-static const link_model network = {.latency = 5000000,
-                                   .per_message = 1500000,
-                                   .per_byte = 200,
-                                   .per_crowded_byte = 240,
-                                   .per_folded_byte = 30};
+const cost_model assumed_costs = {
+    .network = {.latency = 5000000,
+                .per_message = 1500000,
+                .per_byte = 200,
+                .per_crowded_byte = 240},
+    .local = {.latency = 500000, .per_message = 150000, .per_byte = 100, .per_crowded_byte = 100},
+    .per_folded_byte = 30,
+};
 
 /* Larger blocks change no choice, and could overflow a cost. */
-#define LARGEST_COSTED_BYTES ((size_t)1 << 36)
+#define LARGEST_COSTED_BYTES ((size_t)1 << 32)
 
 const char *algorithm_choice_name(int choice)
 {
     return choice > 0 && (size_t)choice < COUNT_OF(algorithms) ? algorithms[choice]->name : "auto";
 }
 
-const algorithm *algorithm_choose(const exchange *x, int choice)
+bool algorithm_serves(const algorithm *how, call_kind kind, const topology *t)
 {
-    if (choice > 0 && (algorithms[choice]->kinds & KIND(x->kind)))
+    return (how->kinds & KIND(kind)) && !(how->folds_as_tree && calls[kind].reduces && is_flat(t));
+}
+
+workload workload_of(const exchange *x, const topology *t)
+{
+    return (workload){x->kind, min_size(x->unit, LARGEST_COSTED_BYTES), x->size, t->hosts,
+                      t->widest};
+}
+
+const algorithm *algorithm_choose(const exchange *x, const topology *t, int choice)
+{
+    if (choice > 0 && algorithm_serves(algorithms[choice], x->kind, t))
         return algorithms[choice];
 
     const algorithm *best = NULL;
     picoseconds least = 0;
     for (size_t i = 1; i < COUNT_OF(algorithms); i++) {
-        if (!(algorithms[i]->kinds & KIND(x->kind)))
+        if (!algorithm_serves(algorithms[i], x->kind, t))
             continue;
-        const picoseconds cost = algorithms[i]->cost(&network, x->kind, x->size,
-                                                     min_size(x->unit, LARGEST_COSTED_BYTES));
+        const picoseconds cost = algorithms[i]->cost(&assumed_costs, workload_of(x, t));
         if (best == NULL || cost < least)
             best = algorithms[i], least = cost;
     }
     return best;
 }
 
-size_t slice_bytes(call_kind kind, int ranks)
+size_t slice_bytes(const algorithm *how, workload load)
 {
-    const bool may_need_scratch =
-        calls[kind].reduces || kind == CALL_ALL_TO_ALL || kind == CALL_ALL_TO_ALL_V;
-    if (!may_need_scratch)
+    const size_t count = how->scratch_blocks != NULL ? how->scratch_blocks(load) : 0;
+    if (count <= 2)
         return 256 * KIB;
-    return max_size(512 * KIB / ranks / KIB, 1) * KIB;
+    /* A lane's scratch fits the cache, until that would make messages too small to be worth it. */
+    const size_t least = max_size(min_size(8 * MIB / count, 8 * KIB), KIB);
+    return max_size(512 * KIB / count, least) / KIB * KIB;
 }

@@ -1,15 +1,22 @@
-/* Every block goes straight to the rank that wants it. p ranks, blocks of n bytes:
- *     T = latency + (p - 1) * (2 * per_message + n * per_byte)
+/* Every block goes straight to the rank that wants it. p ranks, w to a host, blocks of n bytes:
+ *     T = latency + (p - w) * (2 * per_message + w * n * per_byte)
  * One step, and the only way for blocks that differ by rank, but it needs a link to everyone. */
 #include "collective/algorithm.h"
 
-static picoseconds cost(const link_model *link, call_kind kind, uint64_t p, uint64_t n)
+static picoseconds cost(const cost_model *m, workload load)
 {
-    const uint64_t messages = calls[kind].rooted ? 1 : 2;
-    const picoseconds per_byte =
-        p > 2 && kind != CALL_BROADCAST ? link->per_crowded_byte : link->per_byte;
-    return link->latency + (p - 1) * (messages * link->per_message + n * per_byte) +
-           (calls[kind].reduces ? p * n * link->per_folded_byte : 0);
+    const bool rooted = calls[load.kind].rooted;
+    const uint64_t far = load.p - load.w, messages = rooted ? far : 2 * far;
+    return time_among(&m->network, load.kind == CALL_BROADCAST ? 1 : far, messages,
+                      (rooted ? 1 : load.w) * far * load.n) +
+           time_with_mates(m, load) +
+           (calls[load.kind].reduces ? load.p * load.n * m->per_folded_byte : 0);
+}
+
+static uint64_t scratch_blocks(workload load)
+{
+    const bool may_overwrite = load.kind == CALL_ALL_TO_ALL || load.kind == CALL_ALL_TO_ALL_V;
+    return calls[load.kind].reduces || may_overwrite ? load.p : 0;
 }
 
 static void build(schedule *s, const exchange *x)
@@ -33,10 +40,11 @@ static void build(schedule *s, const exchange *x)
 
     if (reduces) {
         schedule_end_stage(s);
-        schedule_fold(s, place_for(x, x->rank), offered_to(x, x->rank));
+        schedule_fold(s, place_for(x, x->rank), offered_to(x, x->rank),
+                      (fold_inputs){FOLD_RANKS, 0, x->size, x->rank});
     } else {
         schedule_copy(s, place_for(x, x->rank), offered_to(x, x->rank));
     }
 }
 
-const algorithm algorithm_direct = {"direct", UINT32_MAX, cost, build};
+const algorithm algorithm_direct = {"direct", UINT32_MAX, .cost = cost, scratch_blocks, build};

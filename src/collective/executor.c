@@ -2,7 +2,7 @@
 
 /* What a schedule needs for one slice. */
 typedef struct needs {
-    size_t longest, longest_scratch, messages;
+    size_t longest, longest_scratch, scratch_blocks, sources, messages;
 } needs;
 
 static needs measure(const schedule *s)
@@ -11,8 +11,11 @@ static needs measure(const schedule *s)
     size_t in_stage = 0;
     for (const step *t = s->steps; t < s->steps + s->count; t++) {
         most.longest = max_size(most.longest, t->to.bytes);
-        if (t->to.data == NULL)
+        if (t->to.data == NULL) { /* any that a step reads, another has written */
             most.longest_scratch = max_size(most.longest_scratch, t->to.bytes);
+            most.scratch_blocks = max_size(most.scratch_blocks, t->to.scratch + 1);
+        }
+        most.sources = max_size(most.sources, t->inputs.count);
         in_stage += t->kind == STEP_SEND || t->kind == STEP_RECV;
         most.messages = max_size(most.messages, in_stage);
         if (t->ends_stage)
@@ -31,9 +34,12 @@ static plait_status reserve(executor *e, size_t bytes)
     return e->storage != NULL ? PLAIT_OK : fail_nomem(bytes);
 }
 
-plait_status executor_start(executor *e, const exchange *x, const algorithm *how)
+plait_status executor_start(executor *e, const exchange *x, const algorithm *how, const topology *t,
+                            host_tree *tree)
 {
     e->exchange = x;
+    e->tree = tree;
+    e->schedule.topology = t;
     e->lanes_in_use = 0;
     e->schedule.count = 0;
     how->build(&e->schedule, x);
@@ -42,14 +48,14 @@ plait_status executor_start(executor *e, const exchange *x, const algorithm *how
         return e->schedule.status;
 
     const needs most = measure(&e->schedule);
-    e->slice_bytes = slice_bytes(x->kind, x->size);
+    e->slice_bytes = slice_bytes(how, workload_of(x, t));
     e->scratch_stride = round_up(min_size(most.longest_scratch, e->slice_bytes), CACHE_LINE);
     e->slices = divide_up(most.longest, e->slice_bytes);
     e->slices_begun = min_size(e->slices, LANES);
 
-    const size_t sources_bytes = round_up(x->size * sizeof(void *), CACHE_LINE);
+    const size_t sources_bytes = round_up(most.sources * sizeof(void *), CACHE_LINE);
     const size_t messages_bytes = round_up(most.messages * sizeof(message), CACHE_LINE);
-    const size_t lane_bytes = messages_bytes + x->size * e->scratch_stride;
+    const size_t lane_bytes = messages_bytes + most.scratch_blocks * e->scratch_stride;
     const plait_status status = reserve(e, sources_bytes + e->slices_begun * lane_bytes);
     if (status != PLAIT_OK)
         return status;
@@ -82,11 +88,13 @@ static plait_status start_step(executor *e, lane *l, port *p, const step *t)
     if (t->kind == STEP_COPY) {
         kernel_copy(to, locate(e, l, t->from), bytes, streaming);
     } else if (t->kind == STEP_FOLD) {
-        for (int r = 0; r < x->size; r++)
-            e->sources[r] = locate(e, l, r == x->rank ? t->from : in_scratch(r, bytes));
+        const fold_inputs *in = &t->inputs;
+        for (int i = 0; i < in->count; i++)
+            e->sources[i] = locate(e, l, i == in->own ? t->from : in_scratch(in->first + i, bytes));
         fold job = fold_job(x, e->sources, to, bytes);
+        job.sources = in->count;
         job.streaming = streaming;
-        fold_in_order(e->tree, &job);
+        fold_in_order(e->tree, in->level, x->rank, job);
     } else {
         const plait_status status =
             port_post(p, &l->messages[l->posted], t->kind == STEP_SEND ? OUTWARD : INWARD,
@@ -157,7 +165,6 @@ void executor_cancel(executor *e)
 
 void executor_free(executor *e)
 {
-    free(e->tree);
     free(e->schedule.steps);
     free(e->storage);
 }

@@ -3,10 +3,7 @@
 #define COLLECTIVE_EXECUTOR_H
 
 #include "collective/algorithm.h"
-#include "collective/order.h"
 #include "collective/port.h"
-
-enum { LANES = 4 };
 
 /* Takes one slice after another through the schedule. */
 typedef struct lane {
@@ -16,7 +13,7 @@ typedef struct lane {
     char *scratch;
 } lane;
 
-/* Zeroes to start with, but for `tree`; its storage is reused. */
+/* Zeroes to start with; its storage is reused. */
 typedef struct executor {
     host_tree *tree;
     const exchange *exchange;
@@ -30,7 +27,9 @@ typedef struct executor {
     const void **sources;
 } executor;
 
-plait_status executor_start(executor *e, const exchange *x, const algorithm *how);
+/* It borrows `t`, and for a reduction the tree of that, or NULL if it is flat. */
+plait_status executor_start(executor *e, const exchange *x, const algorithm *how, const topology *t,
+                            host_tree *tree);
 plait_status executor_step(executor *e, port *p, progress *made);
 
 /* The bytes at the start of each block whose slices are through the whole schedule. */

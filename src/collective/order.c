@@ -6,60 +6,49 @@
 enum { MOST_LEVELS = 17 }; /* of a tree over PLAIT_MAX_RANKS hosts */
 
 struct host_tree {
-    int hosts;
-    int *ranks;       /* host by host, each in rank order */
-    int *first;       /* where each host begins in `ranks`, and one more for the end */
-    const void **src; /* the current tile's inputs, in the order of `ranks` */
+    const topology *topology;
+    const void **src; /* the current tile's inputs, by position */
     char *scales;     /* likewise */
     char partial[MOST_LEVELS][TILE_BYTES];
 };
 
-plait_status host_tree_create(const int *host_of, int ranks, int hosts, host_tree **out)
+plait_status host_tree_create(const topology *t, host_tree **out)
 {
-    host_tree *t = allocate(sizeof(*t) + ranks * (sizeof(void *) + sizeof(uint64_t)) +
-                            (ranks + hosts + 2) * sizeof(int));
-    if (t == NULL)
+    host_tree *tree = *out =
+        allocate(sizeof(*tree) + t->ranks * (sizeof(void *) + sizeof(uint64_t)));
+    if (tree == NULL)
         return PLAIT_ERR_NOMEM;
-    t->hosts = hosts;
-    t->src = (const void **)(t + 1);
-    t->scales = (char *)(t->src + ranks);
-    t->ranks = (int *)(t->scales + ranks * sizeof(uint64_t));
-    t->first = t->ranks + ranks;
-
-    /* A counting sort, in which first[h + 1] moves from the start of host h to its end. */
-    for (int r = 0; r < ranks; r++)
-        t->first[host_of[r] + 2]++;
-    for (int h = 0; h < hosts; h++)
-        t->first[h + 2] += t->first[h + 1];
-    for (int r = 0; r < ranks; r++)
-        t->ranks[t->first[host_of[r] + 1]++] = r;
-    *out = t;
+    tree->topology = t;
+    tree->src = (const void **)(tree + 1);
+    tree->scales = (char *)(tree->src + t->ranks);
     return PLAIT_OK;
 }
 
-/* Folds one tile of `count` hosts as `node` says, and returns where the result is. */
-static const void *fold_hosts(host_tree *t, fold node, int first, int count, int level)
+/* Folds one tile of `count` hosts of `t` as `node` says, and returns where the result is. */
+static const void *fold_hosts(host_tree *tree, const topology *t, fold node, int first, int count,
+                              int level)
 {
     if (count == 1) {
-        const int start = t->first[first];
-        node.src = t->src + start;
-        node.sources = t->first[first + 1] - start;
+        const int start = position_of(t, leader_of(t, first));
+        node.src = tree->src + start;
+        node.sources = ranks_on(t, first);
         if (node.scales != NULL)
-            node.scales = t->scales + start * dtype_size(node.type);
+            node.scales = tree->scales + start * dtype_size(node.type);
         else if (node.sources == 1)
             return node.src[0];
         kernel_fold(&node);
         return node.dst;
     }
 
-    const int left = 1 << (31 - __builtin_clz(count - 1));
+    const int left = hosts_on_left(count);
     const void *halves[2];
     for (int side = 0; side < 2; side++) {
         fold below = node;
-        below.dst = t->partial[level + side];
+        below.dst = tree->partial[level + side];
         below.divisor = 1;
-        halves[side] = side == 0 ? fold_hosts(t, below, first, left, level)
-                                 : fold_hosts(t, below, first + left, count - left, level + 1);
+        halves[side] = side == 0
+                           ? fold_hosts(tree, t, below, first, left, level)
+                           : fold_hosts(tree, t, below, first + left, count - left, level + 1);
     }
     node.src = halves;
     node.sources = 2;
@@ -68,24 +57,48 @@ static const void *fold_hosts(host_tree *t, fold node, int first, int count, int
     return node.dst;
 }
 
-void fold_in_order(host_tree *tree, const fold *job)
+static void fold_tiles(host_tree *tree, const topology *t, const fold *job)
 {
-    /* Two ranks make a tree of one node. */
-    if (tree == NULL || (job->sources == 2 && job->scales == NULL)) {
-        kernel_fold(job);
-        return;
-    }
-
     const size_t size = dtype_size(job->type), bytes = job->count * size;
-    for (int i = 0; job->scales != NULL && i < job->sources; i++)
-        memcpy(tree->scales + i * size, (const char *)job->scales + tree->ranks[i] * size, size);
     for (size_t at = 0; at < bytes; at += TILE_BYTES) {
         for (int i = 0; i < job->sources; i++)
-            tree->src[i] = (const char *)job->src[tree->ranks[i]] + at;
+            tree->src[i] = (const char *)job->src[rank_in_position(t, i)] + at;
         fold tile = *job;
         tile.dst = (char *)job->dst + at;
         tile.count = min_size(bytes - at, TILE_BYTES) / size;
         tile.streaming = false;
-        fold_hosts(tree, tile, 0, tree->hosts, 0);
+        fold_hosts(tree, t, tile, 0, t->hosts, 0);
     }
+}
+
+/* Lists the scales of the job's sources, which begin at the position `start`. */
+static void list_scales(host_tree *tree, fold *job, int start)
+{
+    const size_t size = dtype_size(job->type);
+    for (int i = 0; i < job->sources; i++)
+        memcpy(tree->scales + i * size,
+               (const char *)job->scales + rank_in_position(tree->topology, start + i) * size,
+               size);
+    job->scales = tree->scales;
+}
+
+void fold_in_order(host_tree *tree, fold_level level, int rank, fold job)
+{
+    if (tree == NULL) {
+        kernel_fold(&job);
+        return;
+    }
+    const topology *t = tree->topology;
+    if (level == FOLD_NODE || level == FOLD_HOSTS)
+        job.scales = NULL;
+    else if (job.scales != NULL)
+        list_scales(tree, &job, level == FOLD_HOST ? t->first[host_of(t, rank)] : 0);
+    if (level == FOLD_HOST || level == FOLD_NODE)
+        job.divisor = 1;
+
+    const topology partials = topology_flat(job.sources);
+    if (level == FOLD_HOST || (job.sources == 2 && job.scales == NULL)) /* one node */
+        kernel_fold(&job);
+    else
+        fold_tiles(tree, level == FOLD_RANKS ? t : &partials, &job);
 }

@@ -38,17 +38,16 @@ static plait_status explain(port *p, const message *m)
     return health_explain_loss(o->comm, partner, o->lost_at, o->waiter);
 }
 
-static plait_status plant_tree(overlinks *o)
+static plait_status map_hosts(overlinks *o)
 {
     const plait_comm *comm = o->comm;
-    int *host_of = allocate(comm->size * sizeof(int));
-    if (host_of == NULL)
+    int *hosts = allocate(comm->size * sizeof(int));
+    if (hosts == NULL)
         return PLAIT_ERR_NOMEM;
     for (int r = 0; r < comm->size; r++)
-        host_of[r] = comm->members[r].host;
-    const plait_status status =
-        host_tree_create(host_of, comm->size, comm->hosts, &o->executor.tree);
-    free(host_of);
+        hosts[r] = comm->members[r].host;
+    const plait_status status = topology_create(hosts, comm->size, comm->hosts, &o->hosts);
+    free(hosts);
     return status;
 }
 
@@ -58,17 +57,24 @@ plait_status overlinks_start(overlinks *o, plait_comm *comm, const exchange *x, 
     o->comm = comm;
     o->number = number;
     o->agreed = false;
+    o->flat = topology_flat(comm->size);
 
-    plait_status status = PLAIT_OK;
-    if (calls[x->kind].reduces && comm->order == PLAIT_ORDER_STABLE && comm->hosts > 1 &&
-        o->executor.tree == NULL)
-        status = plant_tree(o);
+    /* A group that is forming may not know its hosts yet. */
+    plait_status status = comm->hosts > 1 && o->hosts == NULL ? map_hosts(o) : PLAIT_OK;
+    const topology *hosts = o->hosts != NULL ? o->hosts : &o->flat;
+    const bool reduces = calls[x->kind].reduces;
+    const topology *t = reduces && comm->order == PLAIT_ORDER_STRICT ? &o->flat : hosts;
+    if (status == PLAIT_OK && reduces && !is_flat(t) && o->tree == NULL)
+        status = host_tree_create(t, &o->tree);
+    if (status != PLAIT_OK)
+        return status;
+
     /* Until the group has formed, its ranks may not agree on PLAIT_ALGORITHM. */
-    const algorithm *how = algorithm_choose(x, comm->stage == COMM_FORMING ? 0 : comm->algorithm);
+    const algorithm *how =
+        algorithm_choose(x, t, comm->stage == COMM_FORMING ? 0 : comm->algorithm);
     log_debug("rank %d runs %s as %s", x->rank, signature_text(&x->signature).text, how->name);
-    if (status == PLAIT_OK)
-        status = executor_start(&o->executor, x, how);
-    return status == PLAIT_OK ? agreement_start(&o->agreement, &o->port, x) : status;
+    status = executor_start(&o->executor, x, how, t, o->tree);
+    return status == PLAIT_OK ? agreement_start(&o->agreement, &o->port, x, hosts) : status;
 }
 
 plait_status overlinks_step(overlinks *o, waiter *w, progress *made)
@@ -96,4 +102,6 @@ void overlinks_free(overlinks *o)
 {
     agreement_free(&o->agreement);
     executor_free(&o->executor);
+    free(o->tree);
+    free(o->hosts);
 }

@@ -14,6 +14,8 @@ typedef struct overlinks {
     waiter *waiter; /* during a step */
     instant lost_at;
     bool agreed;
+    topology flat, *hosts; /* the second and its tree are made on first need */
+    host_tree *tree;
     agreement agreement;
     executor executor;
 } overlinks;

@@ -29,14 +29,14 @@ void schedule_recv(schedule *s, int partner, int label, region to)
 
 void schedule_copy(schedule *s, region to, region from)
 {
-    if (to.bytes > 0 && (to.data == NULL || to.data != from.data))
+    if (to.bytes > 0 && (to.data != from.data || (to.data == NULL && to.scratch != from.scratch)))
         add(s, (step){STEP_COPY, .from = from, .to = to});
 }
 
-void schedule_fold(schedule *s, region to, region own)
+void schedule_fold(schedule *s, region to, region own, fold_inputs inputs)
 {
     if (to.bytes > 0)
-        add(s, (step){STEP_FOLD, .from = own, .to = to});
+        add(s, (step){STEP_FOLD, .from = own, .to = to, .inputs = inputs});
 }
 
 void schedule_end_stage(schedule *s)
