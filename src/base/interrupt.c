@@ -3,6 +3,7 @@
 static _Thread_local struct {
     plait_interrupt_check *check;
     void *context;
+    instant check_at;
 } this_thread;
 
 void plait_set_interrupt_check(plait_interrupt_check *check, void *context)
@@ -16,14 +17,18 @@ bool interrupt_requested(void)
     return this_thread.check != NULL && this_thread.check(this_thread.context);
 }
 
+/* Asking can be slow, so a brief wait never does. One that sleeps goes by the thread's clock rather
+ * than its own, or a call that retries, in many short waits, would never ask. */
 bool interrupt_poll(waiter *w)
 {
     if (this_thread.check == NULL)
         return false;
     const instant now = clock_now();
-    const bool is_first = w->check_at == 0, is_due = now >= w->check_at;
-    if (is_due)
+    if (w->check_at == 0)
         w->check_at = now + INTERRUPT_CHECK_EVERY;
-    wait_at_most(w, w->check_at);
-    return is_due && !is_first && interrupt_requested();
+    const bool is_due = now >= (w->phase == WAIT_DOZING ? this_thread.check_at : w->check_at);
+    if (is_due)
+        w->check_at = this_thread.check_at = now + INTERRUPT_CHECK_EVERY;
+    wait_at_most(w, w->phase == WAIT_DOZING ? this_thread.check_at : w->check_at);
+    return is_due && interrupt_requested();
 }
