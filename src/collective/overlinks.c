@@ -1,6 +1,7 @@
 #include "collective/overlinks.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "comm/health.h"
 
 plait_status post_message(plait_comm *comm, message *m, direction way, int partner)
@@ -72,9 +73,24 @@ plait_status overlinks_start(overlinks *o, plait_comm *comm, const exchange *x, 
     /* Until the group has formed, its ranks may not agree on PLAIT_ALGORITHM. */
     const algorithm *how =
         algorithm_choose(x, t, comm->stage == COMM_FORMING ? 0 : comm->algorithm);
-    log_debug("rank %d runs %s as %s", x->rank, signature_text(&x->signature).text, how->name);
+    o->algorithm = how;
     status = executor_start(&o->executor, x, how, t, o->tree);
     return status == PLAIT_OK ? agreement_start(&o->agreement, &o->port, x, hosts) : status;
+}
+
+__attribute__((cold)) static void log_service(const overlinks *o)
+{
+    const schedule *s = &o->executor.schedule;
+    char wires[32] = "";
+    for (const step *t = s->steps; t < s->steps + s->count; t++) {
+        const bool is_message = t->kind == STEP_SEND || t->kind == STEP_RECV;
+        const char *name =
+            is_message ? link_wire_name(o->comm->members[t->partner].peer->link) : NULL;
+        if (name != NULL && strstr(wires, name) == NULL)
+            text_append(wires, sizeof(wires), "%s%s", *wires == '\0' ? ", over " : " and ", name);
+    }
+    log_write("rank %d ran %s as %s%s", o->comm->rank,
+              signature_text(&o->executor.exchange->signature).text, o->algorithm->name, wires);
 }
 
 plait_status overlinks_step(overlinks *o, waiter *w, progress *made)
@@ -89,6 +105,8 @@ plait_status overlinks_step(overlinks *o, waiter *w, progress *made)
         *made = IDLE;
     if (*made == IDLE && checked != IDLE)
         *made = MOVED;
+    if (*made == DONE && log_threshold >= LOG_DEBUG)
+        log_service(o);
     return status;
 }
 

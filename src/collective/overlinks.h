@@ -16,6 +16,7 @@ typedef struct overlinks {
     bool agreed;
     topology flat, *hosts; /* the second and its tree are made on first need */
     host_tree *tree;
+    const algorithm *algorithm;
     agreement agreement;
     executor executor;
 } overlinks;

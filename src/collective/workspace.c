@@ -1,5 +1,7 @@
 #include "collective/workspace.h"
 
+#include "base/log.h"
+
 static void workspace_free(plait_comm *comm, bool may_wait)
 {
     workspace *ws = comm->workspace;
@@ -30,6 +32,8 @@ plait_status exchange_start(plait_comm *comm, const exchange *x)
     if (comm->board.head != NULL && (comm->algorithm == 0 || comm->stage == COMM_FORMING)) {
         ws->running = ON_BOARD;
         onboard_start(&ws->onboard, x, ++ws->exchanges);
+        log_debug("rank %d runs %s on the board, in shared memory", x->rank,
+                  signature_text(&x->signature).text);
         return PLAIT_OK;
     }
     ws->running = OVER_LINKS;

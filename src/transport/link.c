@@ -95,6 +95,14 @@ void link_end(peer_link *l, const char *reason)
             message_finish(m, MESSAGE_LOST);
 }
 
+const char *link_wire_name(const peer_link *l)
+{
+    links_lock();
+    const char *name = l != NULL && l->wire != NULL ? l->wire->ops->name : NULL;
+    links_unlock();
+    return name;
+}
+
 const char *link_end_reason(const peer_link *l)
 {
     if (l->peer->gone_since != 0)

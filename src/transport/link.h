@@ -67,6 +67,9 @@ void link_cancel(message *m);
 /* Advances the links that have work, and before a sleep all of them. */
 progress links_poll(waiter *w);
 
+/* "shm", "tcp" or "ucx"; NULL if it is NULL, or not open. */
+const char *link_wire_name(const peer_link *l);
+
 /* Why a link lost its messages, as words that follow the peer's name. */
 const char *link_end_reason(const peer_link *l);
 
