@@ -1,6 +1,6 @@
 """Runs a test on several ranks, forked from this process so that PyTorch is imported once.
 
-Nothing here imports plait: PyTorch has to find it.
+The ranks use a group that PyTorch has made from the name "plait".
 """
 
 import faulthandler

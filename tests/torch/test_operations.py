@@ -230,7 +230,11 @@ def test_tensors_live_as_long_as_their_operation_and_no_longer(rank):
         assert storage() is not None
         rank.meet()
     dist.barrier()
-    dist.barrier(async_op=True).wait()
+    assert storage() is None
+
+    storage = weakref.ref((tensor := torch.ones(100_000)).untyped_storage())
+    dist.all_reduce(tensor, async_op=True).wait()
+    del tensor
     assert storage() is None
 
 

@@ -48,9 +48,7 @@ class Backend(Operations, c10d.Backend):
         if self.group.rank in ranks:
             return Backend(self.group.subgroup(ranks, opts.group_name, opts._timeout))
         if torch.__version__ < "2.16.0a0":  # which would crash on None
-            raise RuntimeError(
-                "before PyTorch 2.16 this split must cover all ranks; use new_group"
-            )
+            raise RuntimeError("before PyTorch 2.16 this split must cover all ranks; use new_group")
         return None
 
     def perform_nocolor_split(self, device: torch.device) -> None:

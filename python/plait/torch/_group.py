@@ -4,6 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -107,10 +108,11 @@ class Group:
             comm.revoke()
 
     def abort(self) -> None:
-        if self in _live:
-            for comm in self.communicators():
+        """Also ends the wait of a `close` on another thread."""
+        for comm in self.communicators():
+            with suppress(plait.UsageError):  # it is closed
                 comm.abort()
-            self.close()
+        self.close()
 
     def close(self, patience_s: float | None = None) -> None:
         """Lets the collectives that have started finish. Messages go on in the background."""

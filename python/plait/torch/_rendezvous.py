@@ -17,11 +17,15 @@ def meet(store: Store, rank: int, size: int, name: str, timeout: float) -> plait
     if interfaces := os.environ.get("GLOO_SOCKET_IFNAME"):
         os.environ.setdefault("PLAIT_IFNAME", f"={interfaces}")
 
+    def join(unique_id: bytes) -> plait.Communicator:
+        host = plait.Device("host")  # whatever GPU is selected; that gets a communicator of its own
+        return plait.init_rank(unique_id, rank, size, name=name, timeout=timeout, device=host)
+
     if rank == 0:
         unique_id = plait.unique_id()
         store.set(KEY, unique_id)  # type: ignore[arg-type]
         try:
-            return plait.init_rank(unique_id, rank, size, name=name, timeout=timeout)
+            return join(unique_id)
         finally:
             with suppress(RuntimeError):  # not every store can
                 store.delete_key(KEY)
@@ -29,7 +33,7 @@ def meet(store: Store, rank: int, size: int, name: str, timeout: float) -> plait
     while True:
         unique_id = store.get(KEY)
         try:
-            return plait.init_rank(unique_id, rank, size, name=name, timeout=timeout)
+            return join(unique_id)
         except plait.PeerError:
             if not _is_replaced(store, unique_id, timeout):
                 raise

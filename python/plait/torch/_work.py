@@ -102,6 +102,8 @@ class Running(Finished):
                 for step in self._steps:
                     step()
                 self._steps = []
+        if self._backlog is not None:
+            self._backlog.forget(self)
         return True
 
     def ends_within(self, timeout_s: float | None) -> bool:
@@ -175,9 +177,15 @@ class Backlog:
 
     def add(self, work: Running) -> None:
         """The caller holds the group's lock."""
-        while self._works and self._works[0].is_completed():
-            self._works.popleft()
+        with suppress(IndexError):
+            while (oldest := self._works[0]).is_completed():
+                self.forget(oldest)
         self._works.append(work)
+
+    def forget(self, work: Running) -> None:
+        """Lets go of its tensors. Any thread may call it."""
+        with suppress(ValueError):
+            self._works.remove(work)
 
     def drain(self, timeout_s: float | None = None) -> bool:
         """Whether all of them end, with at most `timeout_s` for each."""
