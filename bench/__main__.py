@@ -129,7 +129,9 @@ def measure(options: argparse.Namespace) -> Results:
         nccl_outcomes, nccl_costs = measure_nccl(drivers, options.rows, options.sizes)
         outcomes, costs = outcomes + nccl_outcomes, costs + nccl_costs
     if set(KV_ROW_NAMES) & set(options.rows):
-        kv_outcomes, kv_costs, nixl = measure_kv(drivers, options.rows, options.sizes, options.quick)
+        kv_outcomes, kv_costs, nixl = measure_kv(
+            drivers, options.rows, options.sizes, options.quick
+        )
         outcomes, costs, others = outcomes + kv_outcomes, costs + kv_costs, [*others, nixl]
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(

@@ -29,7 +29,12 @@ NIXL_ON_LOOPBACK = {
 # The fastest that were found for each link.
 NIXL_SETTINGS = {
     "local": {"UCX_TLS": "all"},
-    "tcp": {"UCX_TLS": "tcp", "UCX_TCP_TX_SEG_SIZE": "256k", "UCX_TCP_RX_SEG_SIZE": "1m", "UCX_TCP_NODELAY": "n",},
+    "tcp": {
+        "UCX_TLS": "tcp",
+        "UCX_TCP_TX_SEG_SIZE": "256k",
+        "UCX_TCP_RX_SEG_SIZE": "1m",
+        "UCX_TCP_NODELAY": "n",
+    },
 }
 
 
@@ -94,7 +99,9 @@ def _against_baseline(block: int, ours: Sequence[Records]) -> Point:
     ratio, plait_s, baseline_s = (
         median(record[field] for record in records) for field in ("ratio", "seconds", "baseline_s")
     )
-    return Point(block, finals=[Duel(records[0]["baseline"], ratio, plait_s, baseline_s, len(ours))])
+    return Point(
+        block, finals=[Duel(records[0]["baseline"], ratio, plait_s, baseline_s, len(ours))]
+    )
 
 
 def _measure_costs(drivers: Drivers) -> list[Cost]:

@@ -15,7 +15,8 @@ function(add_fuzzer name)
   if(layers)
     add_executable(${name} ${ARGN} $<TARGET_OBJECTS:fuzz_harness>)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer
-      LINKER:--wrap=thread_start,--wrap=epoll_wait,--wrap=socket_dial,--wrap=socket_accept)
+      LINKER:--wrap=thread_start,--wrap=epoll_wait,--wrap=socket_dial,--wrap=socket_accept
+      LINKER:--wrap=comm_prepare_process)
   else()
     # Other builds only compile the drivers, so that they keep up with the library.
     add_library(${name} OBJECT ${ARGN})

@@ -91,7 +91,8 @@ static plait_comm *seat_group(void)
     control_lock();
     REQUIRE(comm_seat_cards(comm, COMM, cards) == PLAIT_OK);
     control_unlock();
-    comm_number_hosts(comm, (int[RANKS]){0, 1, 2});
+    for (int rank = 0; rank < RANKS; rank++)
+        comm->members[rank].host = comm->hosts++;
     comm->stage = COMM_READY;
     return comm;
 }

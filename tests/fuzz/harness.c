@@ -1,4 +1,4 @@
-/* The linker's --wrap sends the library's calls of four functions here. */
+/* The linker's --wrap sends the library's calls of five functions here. */
 #include "fuzz.h"
 
 #include "comm/comm.h"
@@ -14,6 +14,8 @@ int __real_epoll_wait(int epoll, struct epoll_event *events, int most, int timeo
 int __wrap_epoll_wait(int epoll, struct epoll_event *events, int most, int timeout);
 int __wrap_socket_dial(const address *where, const ip_address *from);
 int __wrap_socket_accept(int listening);
+plait_status __real_comm_prepare_process(void);
+plait_status __wrap_comm_prepare_process(void);
 
 const credential fuzz_job = {.job = 1};
 
@@ -88,6 +90,12 @@ int __wrap_socket_accept(int listening)
 {
     (void)listening;
     return hand_out(&for_acceptor, EAGAIN);
+}
+
+/* Checking the environment for each input would take most of the time. */
+plait_status __wrap_comm_prepare_process(void)
+{
+    return self.bell != NULL ? PLAIT_OK : __real_comm_prepare_process();
 }
 
 void offer_to_dialer(int socket)
