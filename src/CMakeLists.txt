@@ -5,7 +5,8 @@ add_subdirectory(kernel)
 
 # Every layer above the kernels. Tests of internals link these objects; all else links `plait`.
 file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c
-     collective/ondevice/*.c transport/ucx/*.c transfer/*.c kv/*.c matmul/*.c)
+     collective/ondevice/*.c transport/ucx/*.c transfer/*.c kv/*.c matmul/*.c
+     matmul/ondevice/*.c)
 add_library(plait_objects OBJECT ${sources})
 # Every block of a KV transfer passes through their loops, which -O2 does not vectorize.
 set_source_files_properties(kv/selection.c transfer/view.c PROPERTIES COMPILE_OPTIONS -O3)
@@ -15,6 +16,7 @@ target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgCo
 
 include(${PROJECT_SOURCE_DIR}/cmake/vendor_checks.cmake)
 check_vendor_header(cuda.h device/checks/cuda.c)
+check_vendor_header(cublasLt.h matmul/ondevice/checks/cublaslt.c)
 check_vendor_header(nccl.h collective/ondevice/checks/nccl.c)
 check_vendor_header(ucp/api/ucp.h transport/ucx/checks/ucp.c ALONE)
 

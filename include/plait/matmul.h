@@ -2,7 +2,10 @@
  *
  * The three fused calls are collectives, and follow the rules in plait/collective.h. The arguments
  * are copied at the call; whatever they point to is borrowed until it has run. Matrices are dense
- * and row-major, and need no alignment. No output overlaps anything else. */
+ * and row-major, and need no alignment. No output overlaps anything else.
+ *
+ * All buffers are in host memory, or all on one accelerator. There a call cannot join a group, and
+ * a mode that the device lacks is PLAIT_ERR_UNSUPPORTED, before anything is sent. */
 #ifndef PLAIT_MATMUL_H
 #define PLAIT_MATMUL_H
 

@@ -157,8 +157,24 @@ static plait_status synchronize(plait_stream *stream)
     return worker_take_failure(stream);
 }
 
+bool stream_attach(plait_stream *stream, void *attachment, void (*release)(void *, bool))
+{
+    void *none = NULL;
+    const bool is_first = atomic_compare_exchange_strong(&stream->attachment, &none, attachment);
+    if (is_first)
+        stream->release_attachment = release;
+    return is_first;
+}
+
+void *stream_attachment(const plait_stream *stream)
+{
+    return stream->attachment;
+}
+
 static plait_status dismantle(plait_stream *stream, bool force)
 {
+    if (stream->attachment != NULL)
+        stream->release_attachment(stream->attachment, !force);
     worker_abandon(stream);
     plait_status status = PLAIT_OK;
     if (device_is_accelerator(stream->device)) {

@@ -25,6 +25,12 @@ plait_status stream_check(plait_stream *stream);
  * refuses, the task is abandoned and the stream keeps the error. */
 void stream_enqueue(plait_stream *stream, stream_task *task);
 
+/* One thing that a layer above keeps with a stream. False if it has one already. `release` is
+ * called as the stream is destroyed, and told whether the device has finished with the stream's
+ * work. */
+bool stream_attach(plait_stream *stream, void *attachment, void (*release)(void *, bool is_idle));
+void *stream_attachment(const plait_stream *stream);
+
 /* Keeps `status` and this thread's error text for the next plait_stream_synchronize, unless an
  * earlier failure is waiting. Any thread may call it. */
 void stream_fail(plait_stream *stream, plait_status status);

@@ -32,6 +32,8 @@ struct plait_stream {
     uint64_t references;
     unsigned generation;
     worker worker;
+    _Atomic(void *) attachment;
+    void (*release_attachment)(void *, bool is_idle);
 };
 
 /* Refuses NULL, and a stream from before a fork. */

@@ -1,6 +1,7 @@
 /* The public products, and packed weights. */
 #include "device/stream.h"
 #include "matmul/fused.h"
+#include "matmul/ondevice/ondevice.h"
 #include "matmul/scratch.h"
 
 static plait_status call(const char *entry, call_kind kind, plait_comm *comm,
@@ -10,7 +11,9 @@ static plait_status call(const char *entry, call_kind kind, plait_comm *comm,
     plait_status status = comm_check_ready(comm);
     if (status == PLAIT_OK)
         status = problem_describe(kind, comm->rank, comm->size, args, &p);
-    return status == PLAIT_OK ? fused_submit(entry, comm, &p, stream) : api_result(entry, status);
+    if (status != PLAIT_OK)
+        return api_result(entry, status);
+    return (p.device != NULL ? device_product : fused_submit)(entry, comm, &p, stream);
 }
 
 plait_status plait_all_gather_matmul(plait_comm *comm, const plait_matmul_args *args,
@@ -50,7 +53,9 @@ typedef struct queued_product {
 
 static plait_status run_queued(stream_task *task)
 {
-    const plait_status status = fused_run_alone(&((queued_product *)task)->problem);
+    const plait_status status =
+        task->abandoned ? fail(PLAIT_ERR_DEVICE, "the stream failed before it came to the call")
+                        : fused_run_alone(&((queued_product *)task)->problem);
     free(task);
     return api_result("plait_matmul", status);
 }
@@ -74,6 +79,8 @@ plait_status plait_matmul(const plait_matmul_args *args, plait_stream *stream)
     plait_status status = apply_options_once();
     if (status == PLAIT_OK)
         status = problem_describe(CALL_LOCAL_MATMUL, 0, 1, args, &p);
+    if (status == PLAIT_OK && p.device != NULL)
+        return device_product(__func__, NULL, &p, stream);
     if (status == PLAIT_OK)
         status = stream != NULL ? queue_alone(&p, stream) : fused_run_alone(&p);
     return api_result(__func__, status);
@@ -87,6 +94,9 @@ static plait_status pack(const plait_matmul_args *args, plait_weights **out)
         return status;
     if (args->weights != NULL)
         return fail(PLAIT_ERR_ARG, "`weights` are packed already; pass `x2`");
+    if (p.x2_bytes > 0 && accelerator_of(args->x2) != NULL)
+        return fail(PLAIT_ERR_UNSUPPORTED,
+                    "only weights in host memory are packed; pass `x2` as it is");
 
     const size_t bytes = gemm_packed_bytes(&p.gemm);
     char *panels = allocate_huge(bytes);

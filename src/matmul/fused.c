@@ -128,16 +128,37 @@ static fused fused_for(const problem *p)
                    .own_terms = terms_of(p)};
 }
 
+static plait_status submit(fused *f, const char *entry, plait_comm *comm, plait_stream *stream)
+{
+    f->operation = (operation){.type = &fused_type,
+                               .entry = entry,
+                               .comm = comm,
+                               .stream = stream,
+                               .summarize = summarize};
+    return operation_submit(&f->operation);
+}
+
 plait_status fused_submit(const char *entry, plait_comm *comm, const problem *p,
                           plait_stream *stream)
 {
     fused f = fused_for(p);
-    f.operation = (operation){.type = &fused_type,
-                              .entry = entry,
-                              .comm = comm,
-                              .stream = stream,
-                              .summarize = summarize};
-    return operation_submit(&f.operation);
+    return submit(&f, entry, comm, stream);
+}
+
+static plait_status end_once_agreed(fused *f)
+{
+    f->has_exchanged = f->has_agreed;
+    return PLAIT_OK;
+}
+
+plait_status fused_submit_agreement(const char *entry, plait_comm *comm, const problem *p,
+                                    plait_stream *stream)
+{
+    static const fusion agreement_alone = {end_once_agreed, end_once_agreed};
+    fused f = fused_for(p);
+    f.fusion = &agreement_alone;
+    f.problem.args = (plait_matmul_args){.threads = 1}; /* with no buffer to touch */
+    return submit(&f, entry, comm, stream);
 }
 
 plait_status fused_run_alone(const problem *p)

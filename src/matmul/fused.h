@@ -43,6 +43,10 @@ struct fused {
 plait_status fused_submit(const char *entry, plait_comm *comm, const problem *p,
                           plait_stream *stream);
 
+/* Only compares the ranks' calls: the product itself is an accelerator's. */
+plait_status fused_submit_agreement(const char *entry, plait_comm *comm, const problem *p,
+                                    plait_stream *stream);
+
 /* With no communicator, in this thread. */
 plait_status fused_run_alone(const problem *p);
 

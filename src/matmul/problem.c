@@ -1,6 +1,7 @@
 #include "matmul/problem.h"
 
 #include "collective/buffers.h"
+#include "device/device.h"
 
 enum { BLOCK_SIDE = 128, MX_GROUP = 32 };
 
@@ -17,6 +18,24 @@ const char *plait_matmul_type_name(plait_matmul_type type)
 size_t plait_matmul_type_bits(plait_matmul_type type)
 {
     return NAME(type) != NULL ? type_bits(type) : 0;
+}
+
+plait_dtype type_stored_as(gemm_type type)
+{
+    switch (type) {
+    case PLAIT_MATMUL_F32:
+        return PLAIT_F32;
+    case PLAIT_MATMUL_F16:
+        return PLAIT_F16;
+    case PLAIT_MATMUL_BF16:
+        return PLAIT_BF16;
+    case PLAIT_MATMUL_E4M3:
+        return PLAIT_E4M3;
+    case PLAIT_MATMUL_E5M2:
+        return PLAIT_E5M2;
+    default:
+        return type == PLAIT_MATMUL_I8 ? PLAIT_I8 : PLAIT_U8;
+    }
 }
 
 const char *scaling_name(plait_scaling scaling)
@@ -308,7 +327,26 @@ static bool overlap(const buffer *a, const buffer *b)
     return a->bytes > 0 && b->bytes > 0 && first < second + b->bytes && second < first + a->bytes;
 }
 
-static plait_status check_buffers(const problem *p)
+static const char *place_name(const plait_device *accelerator)
+{
+    return accelerator != NULL ? accelerator->name : "the host";
+}
+
+static plait_status find_device(problem *p, const buffer *all, size_t count)
+{
+    const char *first = p->args.weights != NULL ? "weights" : NULL;
+    for (const buffer *b = all; b < all + count; b++) {
+        plait_device *device = b->bytes > 0 ? accelerator_of(b->start) : p->device;
+        if (first != NULL && device != p->device)
+            return refuse("`%s` is on %s, but `%s` is on %s; put all on one device", first,
+                          place_name(p->device), b->name, place_name(device));
+        if (first == NULL && b->bytes > 0)
+            first = b->name, p->device = device;
+    }
+    return PLAIT_OK;
+}
+
+static plait_status check_buffers(problem *p)
 {
     const plait_matmul_args *a = &p->args;
     const size_t gathered_bytes = times(p->size, a->gather_x2 ? p->x2_bytes : p->x1_bytes);
@@ -342,7 +380,7 @@ static plait_status check_buffers(const problem *p)
                 return refuse("`%s` overlaps `%s`; give it memory of its own", all[output].name,
                               all[i].name);
     }
-    return PLAIT_OK;
+    return find_device(p, all, COUNT_OF(all));
 }
 
 plait_status problem_describe(call_kind kind, int rank, int size, const plait_matmul_args *args,

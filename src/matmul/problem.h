@@ -8,6 +8,7 @@
 typedef struct problem {
     call_kind kind;
     int rank, size;
+    plait_device *device; /* the accelerator that holds the buffers, or NULL */
     plait_matmul_args args;
     gemm gemm; /* with this rank's x2 */
 
@@ -41,6 +42,9 @@ static inline bool type_is_wide(gemm_type type)
 {
     return type_bits(type) >= 16;
 }
+
+/* Bytes, for those that collectives do not know. */
+plait_dtype type_stored_as(gemm_type type);
 
 const char *scaling_name(plait_scaling scaling);
 

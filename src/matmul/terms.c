@@ -15,6 +15,7 @@ terms terms_of(const problem *p)
         t = (terms){NOWHERE, a->k, a->n, .type = a->x2_type, .x2_layout = 1 + p->gemm.layout};
         t.bias_type = a->bias != NULL ? p->gemm.bias_type : PLAIT_MATMUL_UNSET;
     }
+    t.slices = p->device != NULL ? a->slices : 0; /* on the host they only set the pace */
     const size_t scale_bytes = a->gather_x2 ? p->x2_scale_bytes : p->x1_scale_bytes;
     t.scaling = scale_bytes > 0 ? a->scaling : PLAIT_SCALING_NONE;
     if (t.scaling == PLAIT_SCALING_BLOCK)
@@ -22,31 +23,14 @@ terms terms_of(const problem *p)
     return t;
 }
 
-static plait_dtype stored_as(gemm_type type)
-{
-    switch (type) {
-    case PLAIT_MATMUL_F32:
-        return PLAIT_F32;
-    case PLAIT_MATMUL_F16:
-        return PLAIT_F16;
-    case PLAIT_MATMUL_BF16:
-        return PLAIT_BF16;
-    case PLAIT_MATMUL_E4M3:
-        return PLAIT_E4M3;
-    case PLAIT_MATMUL_E5M2:
-        return PLAIT_E5M2;
-    default:
-        return type == PLAIT_MATMUL_I8 ? PLAIT_I8 : PLAIT_U8;
-    }
-}
-
 signature terms_signature(const problem *p, const terms *t)
 {
     return (signature){.count = (uint64_t)t->rows * t->columns,
                        .root = (int32_t)t->columns,
                        .kind = p->kind,
-                       .type = stored_as(t->type),
-                       .op = PLAIT_SUM};
+                       .type = type_stored_as(t->type),
+                       .op = PLAIT_SUM,
+                       .route = p->device != NULL ? ROUTE_VENDOR : ROUTE_WHOLE};
 }
 
 #define APPEND(...) text_append(out.text, sizeof(out.text), __VA_ARGS__)
@@ -66,9 +50,9 @@ static call_text describe(const problem *p, const terms *t)
            t->rows, t->columns, name_of(t->type));
     if (t->x2_layout == 1 + STORED_BY_COLUMN)
         APPEND(", transposed");
-    if (problem_reduces(p))
+    if (problem_reduces(p) || p->device != NULL)
         APPEND(", slices %u", t->slices);
-    else
+    if (!problem_reduces(p))
         APPEND(", %s scales", scaling_name(t->scaling));
     if (t->group_k > 0)
         APPEND(" for %u x %u along k", t->group_across, t->group_k);

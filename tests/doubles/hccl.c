@@ -2,6 +2,7 @@
 #include "collective/ondevice/hccl_api.h"
 #include "doubles/fabric.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -49,6 +50,12 @@ int HcclCommInitRootInfoConfig(uint32_t size, const void *info, uint32_t rank,
         bytes[2098] == '\0')
         return E_PARA;
     return HcclCommInitRootInfo(size, info, rank, out);
+}
+
+int HcclGetCommName(void *comm, char *name)
+{
+    snprintf(name, 128, "%p", comm);
+    return double_injected(__func__);
 }
 
 uint32_t HcclGetCommConfigCapability(void)

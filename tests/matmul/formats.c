@@ -87,6 +87,17 @@ double rounded_to(plait_matmul_type type, double value)
     return copysign(nearest > f->largest ? INFINITY : nearest, value);
 }
 
+/* The codes of magnitudes are in order, with the NaNs last. */
+uint32_t code_for(plait_matmul_type type, double value)
+{
+    const uint32_t sign = 1U << (bits_of(type) - 1);
+    const double size = fabs(rounded_to(type, value));
+    uint32_t code = 0;
+    for (uint32_t bit = sign / 2; bit > 0; bit /= 2)
+        code |= isnan(size) || value_of(type, code | bit) <= size ? bit : 0;
+    return signbit(value) ? code | sign : code;
+}
+
 uint32_t get_code(plait_matmul_type type, const void *array, size_t index)
 {
     const size_t bits = bits_of(type), first = index * bits;

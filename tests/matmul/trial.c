@@ -239,6 +239,14 @@ static void check_guards(const trial *t)
     }
 }
 
+size_t trial_bytes(const trial *t, const void *buffer)
+{
+    const guarded *g = t->buffers;
+    while (g->start != buffer)
+        g = g->next;
+    return g->end - g->start;
+}
+
 void trial_free(const trial *t)
 {
     for (guarded *g = t->buffers, *next; g != NULL; g = next) {

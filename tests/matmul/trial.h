@@ -42,6 +42,9 @@ typedef struct trial {
 
 trial trial_prepare(plan p, int rank, int ranks);
 
+/* Of one of the buffers in `args`. */
+size_t trial_bytes(const trial *t, const void *buffer);
+
 /* Checks all outputs, and the guards. */
 void trial_check(const trial *t);
 void trial_free(const trial *t);

@@ -240,12 +240,14 @@ static recorded_call summarize_collective(const operation *op)
     return (recorded_call){delegated_of(op)->whole.signature, .number = op->call};
 }
 
+static const operation_type collective_type = {sizeof(operation), true,
+                                               start_collective,  advance_collective,
+                                               end_collective,    describe_collective};
+
 plait_status delegated_submit(collective *c)
 {
-    static const operation_type type = {sizeof(operation),  true,           start_collective,
-                                        advance_collective, end_collective, describe_collective};
     operation op = c->operation;
-    op.type = &type;
+    op.type = &collective_type;
     op.summarize = summarize_collective;
 
     const size_t twice = 2 * (size_t)c->exchange.size;
@@ -258,6 +260,32 @@ plait_status delegated_submit(collective *c)
     d->whole.signature.route = ROUTE_VENDOR;
     translate(d, &d->whole);
     return operation_submit(&op);
+}
+
+plait_status delegated_submit_operator(operation op, signature call,
+                                       plait_status (*launch)(const vendor_call *),
+                                       const void *context)
+{
+    op.type = &collective_type;
+    op.summarize = summarize_collective;
+    delegated *d = NULL;
+    const plait_status status = create(&op, 0, 1, &d);
+    if (status != PLAIT_OK)
+        return status;
+    d->whole.signature = call;
+    add(d, (vendor_call){call.kind, context, .count = 1, .launch_operator = launch});
+    return operation_submit(&op);
+}
+
+plait_status delegated_group_name(plait_comm *comm, char name[VENDOR_GROUP_NAME_BYTES])
+{
+    vendor_comm *v = comm->workspace->crew.vendor;
+    void *handle = vendor_comm_enter(v, FOR_COLLECTIVES);
+    if (handle == NULL)
+        return comm->failed ? health_error(comm) : fail(PLAIT_ERR_ABORTED, "HCCL has been aborted");
+    const plait_status status = hccl_group_name(handle, name);
+    vendor_comm_leave(v);
+    return status;
 }
 
 /* ---- Messages. Only the count goes over plait's link. ---- */

@@ -135,7 +135,9 @@ static plait_status launch(const vendor_call *list, size_t count)
         device_scope scope;
         if ((status = device_enter(plait_stream_device(c->stream), &scope)) != PLAIT_OK)
             break;
-        if (!is_message(c))
+        if (c->launch_operator != NULL)
+            status = c->launch_operator(c);
+        else if (!is_message(c))
             status = launch_collective(c);
         else if (begins_batch(list, c))
             status = launch_batch(c, list + count);
@@ -157,6 +159,13 @@ static void close_comm(void *handle, bool abort)
 {
     (void)abort;
     hccl.HcclCommDestroy(handle);
+}
+
+plait_status hccl_group_name(void *handle, char name[VENDOR_GROUP_NAME_BYTES])
+{
+    if (hccl.HcclGetCommName == NULL)
+        return fail(PLAIT_ERR_UNSUPPORTED, "this HCCL has no HcclGetCommName; upgrade CANN");
+    return HCCL(HcclGetCommName, handle, name);
 }
 
 const vendor hccl_vendor = {

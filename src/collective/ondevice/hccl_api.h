@@ -58,6 +58,7 @@ _Static_assert(sizeof(HcclCommConfig) == 2232 && offsetof(HcclCommConfig, hcclBu
     OPTIONAL(uint32_t, HcclGetCommConfigCapability, (void))                                        \
     OPTIONAL(int, HcclGetCommAsyncError, (void *, int *))                                          \
     OPTIONAL(const char *, HcclGetErrorString, (int))                                              \
+    OPTIONAL(int, HcclGetCommName, (void *, char *))                                               \
     REQUIRED(int, HcclCommDestroy, (void *))                                                       \
     REQUIRED(int, HcclAllReduce, (void *, void *, uint64_t, int, int, void *, void *))             \
     REQUIRED(int, HcclReduce, (void *, void *, uint64_t, int, int, uint32_t, void *, void *))      \

@@ -27,6 +27,13 @@ plait_status mirrored_submit(message_call *t, plait_device *device);
 plait_status delegated_submit(collective *c);
 plait_status delegated_submit_message(message_call *t);
 
+/* A collective that is one of Ascend's operators, on a group that has HCCL. `op` has its entry,
+ * communicator and stream. It must be outside a group, so `launch` runs before this returns. */
+plait_status delegated_submit_operator(operation op, signature call,
+                                       plait_status (*launch)(const vendor_call *),
+                                       const void *context);
+plait_status delegated_group_name(plait_comm *comm, char name[VENDOR_GROUP_NAME_BYTES]);
+
 /* ---- Shared by them ---- */
 
 /* Copies `from`, with its spans going to `room`, which is for twice as many as ranks. */

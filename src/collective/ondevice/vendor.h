@@ -18,7 +18,13 @@ typedef struct vendor_call {
     int rank; /* the root or the peer */
     void *handle;
     plait_stream *stream;
+
+    /* HCCL only: unless NULL, this queues an operator of the vendor's instead, described by `send`.
+     */
+    plait_status (*launch_operator)(const struct vendor_call *);
 } vendor_call;
+
+enum { VENDOR_GROUP_NAME_BYTES = 128 };
 
 /* The device is current for all calls but `launch`. */
 typedef struct vendor {
@@ -41,6 +47,9 @@ typedef struct vendor {
 } vendor;
 
 extern const vendor nccl_vendor, hccl_vendor;
+
+/* What Ascend's operators know a communicator by. */
+plait_status hccl_group_name(void *handle, char name[VENDOR_GROUP_NAME_BYTES]);
 
 static inline const vendor *vendor_for(const plait_device *accelerator)
 {
