@@ -59,7 +59,7 @@ aclError aclrtMemcpy(void *to, size_t capacity, const void *from, size_t bytes, 
 aclError aclrtMemcpyAsync(void *to, size_t capacity, const void *from, size_t bytes, int kind,
                           aclrtStream stream);
 aclError aclrtMemcpyBatch(void **to, size_t *capacities, void **from, size_t *sizes, size_t count,
-                          void *attributes, size_t *attribute_starts, size_t attribute_count,
+                          void *attributes, const size_t *attribute_starts, size_t attribute_count,
                           size_t *failed);
 aclError aclrtMemset(void *memory, size_t capacity, int32_t value, size_t bytes);
 aclError aclrtMemsetAsync(void *memory, size_t capacity, int32_t value, size_t bytes,

@@ -227,7 +227,7 @@ aclError aclrtMemcpy(void *to, size_t capacity, const void *from, size_t bytes, 
 
 /* The attributes say where each side lies, which here is always the host. */
 aclError aclrtMemcpyBatch(void **to, size_t *capacities, void **from, size_t *sizes, size_t count,
-                          void *attributes, size_t *attribute_starts, size_t attribute_count,
+                          void *attributes, const size_t *attribute_starts, size_t attribute_count,
                           size_t *failed)
 {
     (void)attributes, (void)attribute_starts, (void)attribute_count;

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-const int plait_stand_in = 1;
+void plait_stand_in(void)
+{
+}
 
 static _Thread_local struct {
     bool is_ours;

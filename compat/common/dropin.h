@@ -17,8 +17,9 @@
         __VA_ARGS__;                                                                               \
     }
 
-/* By this plait's loader knows a drop-in from the vendor's library of the same name. */
-extern EXPORTED const int plait_stand_in;
+/* By this plait's loader knows a drop-in from the vendor's library of the same name. Several
+ * may be loaded, and sanitizers allow that for a function but not for a variable. */
+EXPORTED void plait_stand_in(void);
 
 enum { ERROR_TEXT_BYTES = 1024 };
 

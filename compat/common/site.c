@@ -11,9 +11,9 @@ static const host_devices *find_stand_in(const vendor *maker)
     void *library = dlopen(maker->runtime, RTLD_LAZY | RTLD_NOLOAD);
     if (library == NULL)
         return NULL;
-    const host_devices *found = dlsym(library, HOST_DEVICES_SYMBOL);
+    const host_devices *(*offer)(void) = dlsym(library, HOST_DEVICES_SYMBOL);
     dlclose(library);
-    return found;
+    return offer != NULL ? offer() : NULL;
 }
 
 static plait_status find_accelerator(plait_device_kind kind, site *out)

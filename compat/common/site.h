@@ -5,7 +5,7 @@
 
 #include "common/dropin.h"
 
-/* What a stand-in for a vendor's runtime offers the drop-ins, under this name. */
+/* What a stand-in for a vendor's runtime offers the drop-ins, from a function of this name. */
 #define HOST_DEVICES_SYMBOL "plait_host_devices_1"
 
 typedef struct host_devices {

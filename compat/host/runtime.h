@@ -8,7 +8,7 @@
 
 #include "common/site.h"
 
-extern EXPORTED const host_devices plait_host_devices_1;
+EXPORTED const host_devices *plait_host_devices_1(void);
 
 /* This thread's device, or the first. */
 plait_device *current_device(void);

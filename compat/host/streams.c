@@ -203,4 +203,8 @@ static void expect_cancellation(void)
     expects_cancellation = true;
 }
 
-const host_devices plait_host_devices_1 = {find_for_dropin, expect_cancellation};
+const host_devices *plait_host_devices_1(void)
+{
+    static const host_devices offer = {find_for_dropin, expect_cancellation};
+    return &offer;
+}

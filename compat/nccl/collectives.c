@@ -89,7 +89,7 @@ static ncclResult_t submit_as_task(const char *entry, ncclComm_t comm, const cal
 {
     task t = {.entry = entry, .comm = comm, .is_call = true, .call = *given};
     call *c = &t.call;
-    plait_status status = comm_check_ready(comm);
+    plait_status status = comm != NULL ? comm_check_ready(comm) : fail_null("comm");
     if (status == PLAIT_OK)
         status = translate(comm, type, op, c);
     if (status == PLAIT_OK && c->count == 0 && !call_is_message(c))

@@ -77,8 +77,8 @@ void comm_disown(ncclComm_t comm);
 /* Its latest non-blocking work, held; or NULL. */
 struct flight *comm_flight(ncclComm_t comm);
 
-/* Takes over a hold on `flight`. */
-void comm_set_flight(ncclComm_t comm, struct flight *flight);
+/* Takes over a hold on `latest`. */
+void comm_set_flight(ncclComm_t comm, struct flight *latest);
 
 /* Refuses NULL, and a communicator whose last call is still in progress. */
 plait_status comm_check_idle(ncclComm_t comm);

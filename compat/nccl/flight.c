@@ -215,7 +215,8 @@ plait_status flight_launch(task *tasks, size_t count, bool is_blocking, bool *ha
     *has_landed = true;
     flight *f = calloc(1, sizeof(*f));
     if (f != NULL) {
-        f->holders = f->workers = 1;
+        f->holders = 1;
+        f->workers = 1;
         f->tasks = tasks, f->task_count = count;
         f->changes_members = !tasks[0].is_call;
     }

@@ -33,7 +33,8 @@ static void devices_and_memory(void)
     CHECK(value == 2);
     CHECK(cudaSetDevice(2) == cudaErrorInvalidDevice);
     CHECK(cudaPeekAtLastError() == cudaErrorInvalidDevice);
-    CHECK(cudaGetLastError() == cudaErrorInvalidDevice && cudaGetLastError() == cudaSuccess);
+    CHECK(cudaGetLastError() == cudaErrorInvalidDevice);
+    CUDA(cudaGetLastError());
     CUDA(cudaSetDevice(1));
     CUDA(cudaGetDeviceProperties(&properties, 1));
     CHECK(strstr(properties.name, "plait") != NULL && properties.totalGlobalMem > 1 << 28);

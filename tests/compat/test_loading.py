@@ -34,8 +34,9 @@ def test_every_function_of_nccl_is_there_with_its_alias(box):
     ],
 )
 def test_nothing_else_is_exported_but_the_mark(box, library, pattern):
-    names = {name for name in exports(box, library) if not re.match(pattern, name)}
-    assert {name for name in names if not name.startswith("__odr_asan")} == {"plait_stand_in"}
+    assert {name for name in exports(box, library) if not re.match(pattern, name)} == {
+        "plait_stand_in"
+    }
 
 
 def preloaded(box, *flags):
