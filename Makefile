@@ -29,7 +29,7 @@ run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .PHONY: test-torch-suite test-models test-wheel python-packages
-.PHONY: test-proxy-kills
+.PHONY: test-ucx test-proxy-kills
 .PHONY: test-gpu gpu-deps
 .NOTPARALLEL:
 
@@ -82,6 +82,13 @@ chaos: need-build need-test $(VENV)/has-test
 	@$(call compile,$(BUILD)) --target chaos kv_chaos
 	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
 	$(BUILD)/bin/kv_chaos $(SEED) $(ROUNDS)
+
+# Every suite that crosses hosts, over UCX. UCX=PREFIX picks an installation other than the system's.
+test-ucx: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD))
+	$(if $(UCX),LD_LIBRARY_PATH=$(abspath $(UCX))/lib) \
+	  $(call run_tests,$(BUILD)) --build-config ucx --tests-regex '^ucx_'
 
 test-proxy-kills: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))

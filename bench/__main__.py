@@ -24,11 +24,13 @@ from bench.results import Outcome, Results, Timing
 from bench.rows import ACROSS_HOSTS, KIB, LAUNCH, MIB, RECOVERY_ROWS, ROWS
 from bench.settings import Arena, Setting, settings_of
 from bench.speed import measure_speed
+from bench.ucx import UCX_ROW_NAMES, measure_ucx
 
 MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
 ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint", "python"]
 ROW_NAMES += TORCH_ROW_NAMES
 ROW_NAMES += NCCL_ROW_NAMES
+ROW_NAMES += UCX_ROW_NAMES
 ROW_NAMES += KV_ROW_NAMES
 
 
@@ -133,6 +135,9 @@ def measure(options: argparse.Namespace) -> Results:
             drivers, options.rows, options.sizes, options.quick
         )
         outcomes, costs, others = outcomes + kv_outcomes, costs + kv_costs, [*others, nixl]
+    if set(UCX_ROW_NAMES) & set(options.rows):
+        ucx_outcomes, ucx = measure_ucx(drivers, options.rows, options.sizes, options.quick)
+        outcomes, others = outcomes + ucx_outcomes, [*others, ucx]
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(
         describe_conditions(settings, others, options.quick), outcomes, costs, timings, variables

@@ -38,6 +38,9 @@ class Drivers:
     def recovery_plait(self) -> Path:
         return self._program("recovery_plait", ("recovery",), None)
 
+    def messages(self) -> Path:
+        return self._program("messages", (), None)
+
     def joining(self) -> Path:
         return self._program("joining", (), None)
 

@@ -34,6 +34,8 @@ test,lint,bench python3-venv            has_module ensurepip
 test,lint,bench python3-dev             has_python_headers
 test,bench      openmpi-bin             has mpirun.openmpi
 test,bench      mpich                   has mpirun.mpich
+test,bench      ucx-utils               has ucx_perftest
+test            libucx-dev              has_header ucp/api/ucp.h
 bench           libopenmpi-dev          has_library ompi-c
 bench,lint      libmpich-dev            has_library mpich
 bench           python3                 has python3

@@ -118,8 +118,9 @@ void ucx_begin(void);
 /* False if nothing happened. */
 bool ucx_progress(void);
 
-/* Takes over a request, whose callback must lower `ucx.requests`. */
-void ucx_see_through(void *request);
+/* For an operation that UCX did not finish at once, and then for its callback. */
+void ucx_request_begun(void);
+void ucx_request_ended(void *request);
 
 /* Has the thread call wires_attend soon. */
 void ucx_summon(void);

@@ -58,8 +58,8 @@ plait_status remote_reach(uint64_t id, const ucp_address_t *where, ucp_ep_h *out
 
 static void closed(void *request, ucs_status_t status, void *r)
 {
-    (void)request, (void)status;
-    ucx.requests--;
+    (void)status;
+    ucx_request_ended(request);
     free(r);
 }
 
@@ -79,6 +79,6 @@ void remotes_close(bool only_failed)
         if (outcome == NULL || ucx_is_error(outcome))
             free(r);
         else
-            ucx_see_through(outcome);
+            ucx_request_begun();
     }
 }

@@ -113,8 +113,8 @@ void stream_discard(ucx_wire *u)
 /* A send fails only with its endpoint, whose handler cuts the wire. */
 static void sent(void *request, ucs_status_t status, void *c)
 {
-    (void)request, (void)status;
-    ucx.requests--;
+    (void)status;
+    ucx_request_ended(request);
     crate_return(c);
 }
 
@@ -132,7 +132,7 @@ static void dispatch(ucx_wire *u, crate *c)
     ucs_status_ptr_t outcome =
         ucp.ucp_am_send_nbx(u->ep, 0, &c->waybill, sizeof(c->waybill), c->data, c->bytes, &terms);
     if (outcome != NULL && !ucx_is_error(outcome)) {
-        ucx_see_through(outcome);
+        ucx_request_begun();
         return;
     }
     crate_return(c);
@@ -245,8 +245,8 @@ static void end_fetch(crate *c, bool succeeded)
 
 static void fetched(void *request, ucs_status_t status, size_t bytes, void *c)
 {
-    (void)request, (void)bytes;
-    ucx.requests--;
+    (void)bytes;
+    ucx_request_ended(request);
     end_fetch(c, status == UCS_OK);
 }
 
@@ -263,7 +263,7 @@ static ucs_status_t fetch(ucx_wire *u, uint64_t position, void *announcement, si
     if (outcome == NULL || ucx_is_error(outcome))
         end_fetch(c, outcome == NULL);
     else
-        ucx_see_through(outcome);
+        ucx_request_begun();
     return UCS_OK;
 }
 

@@ -50,12 +50,17 @@ bool ucx_progress(void)
 }
 
 /* Arming the worker covers only the requests that were there before. */
-void ucx_see_through(void *request)
+void ucx_request_begun(void)
 {
-    ucp.ucp_request_free(request);
     ucx.requests++;
     if (minder.posture != TICKING)
         wake();
+}
+
+void ucx_request_ended(void *request)
+{
+    ucx.requests--;
+    ucp.ucp_request_free(request);
 }
 
 void ucx_summon(void)
