@@ -18,6 +18,7 @@ static void load_vendor(void)
     if (is_rehearsal) {
         use_double("libcuda.so.1");
         use_double("libcublas.so.13");
+        use_double("libnccl.so.2");
     }
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY),
          *cublas = dlopen("libcublas.so.13", RTLD_LAZY);
@@ -75,7 +76,7 @@ void compare(const rig *r, const char *name, double goal, void (*ours)(void *),
     }
     const double share = median(shares, rounds);
     if (r->me->rank == 0 && is_rehearsal)
-        dprintf(STDOUT_FILENO, "%s: rehearsed\n", name);
+        dprintf(STDOUT_FILENO, "%s: rehearsed in miniature\n", name);
     else if (r->me->rank == 0)
         dprintf(STDOUT_FILENO, "%-46s %9.3f %9.3f %5.0f%% %5.0f%% %s\n", name,
                 1e3 * median(own, rounds), 1e3 * median(plain, rounds), 100 * share, 100 * goal,
