@@ -69,6 +69,7 @@ test-torch-suite: need-build need-test $(VENV)/has-test python-packages
 
 test-emulated: need-build need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
+	tests/matmul/emulated.sh $(BUILD)/emulated
 
 # With a folder from `make gpu-deps`, it installs nothing.
 test-gpu: $(if $(GPU_DEPS),,need-build need-gpu)

@@ -13,6 +13,7 @@ from bench.hosts import LINK_MBIT, measure_hosts
 from bench.kv import KV_ROW_NAMES, measure_kv
 from bench.launch import measure_launch
 from bench.machine import describe_machine
+from bench.matmul import measure_matmul
 from bench.nccl import NCCL_ROW_NAMES, measure_nccl
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
@@ -29,6 +30,7 @@ from bench.ucx import UCX_ROW_NAMES, measure_ucx
 MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
 ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint", "python"]
 ROW_NAMES += TORCH_ROW_NAMES
+ROW_NAMES += ["matmul"]
 ROW_NAMES += NCCL_ROW_NAMES
 ROW_NAMES += UCX_ROW_NAMES
 ROW_NAMES += KV_ROW_NAMES
@@ -147,6 +149,10 @@ def measure(options: argparse.Namespace) -> Results:
 def main() -> None:
     options = parse_arguments()
     try:
+        if "matmul" in options.rows:
+            print(f"\n{measure_matmul(options.python, options.build.resolve(), options.quick)}")
+        if options.rows == ["matmul"]:
+            return
         results = measure(options)
     except BenchError as error:
         sys.exit(f"bench: {error}")

@@ -1,17 +1,18 @@
 """Times the fused all-gather matmul beside OpenBLAS, oneDNN, and Gloo followed by torch.matmul."""
 
-import argparse
 import ctypes.util
 import json
 import os
+import secrets
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from bench.machine import describe_machine
-from bench.matmul_veth import measure_over_veth
+from bench.machine import cores, describe_machine
+from bench.network import INTERFACE, PAYLOAD_SHARE, Network, ipv4_address, make_network
 from bench.process import BenchError, run, run_for_records
 from bench.report import _table, _verdict, time_text
 from bench.settings import PLAIT_ON_LOOPBACK
@@ -20,7 +21,7 @@ Row = dict[str, Any]
 
 TURNS, QUICK_TURNS = 7, 2
 RECORDS = 21
-HIDDEN_GOAL = 0.8
+M, K, N, HIDDEN_GOAL = 512, 4096, 4096, 0.8  # over the slow link
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -55,12 +56,30 @@ def measure_on_one_host(build: Path, python: str, quick: bool) -> tuple[str, lis
     return first["peers"], rows
 
 
-def measure_over_a_slow_link(build: Path) -> Row:
+def _measure_on(network: Network, plait: Path) -> Row:
+    job = {"PLAIT_SIZE": "2", "PLAIT_ROOT": f"{ipv4_address(0)}:29400", "PLAIT_IFNAME": INTERFACE}
+    job["PLAIT_TOKEN"] = secrets.token_hex(16)
+
+    def as_rank(rank: int) -> str:
+        place = [*network.hosts[rank].enter(), "taskset", "--cpu-list", str(cores()[rank])]
+        bench = ["bench", "matmul", "--shape", f"{M}x{K}x{N}", "--iters", "5", "--json"]
+        return run([*place, str(plait), *bench], {**job, "PLAIT_RANK": str(rank)})
+
+    with ThreadPoolExecutor(2) as pool:
+        times: Row = json.loads("".join(pool.map(as_rank, range(2))))
+    return times
+
+
+def measure_over_a_slow_link(plait: Path) -> Row:
+    """The link is slowed until the gather takes as long as the product."""
     print("matmul: over a slow link", file=sys.stderr)
-    times = measure_over_veth(build / "bin" / "plait")
+    with make_network(2) as network:
+        product_s = _measure_on(network, plait)["product_s"]
+        network.limit(int(M // 2 * K * 16 / PAYLOAD_SHARE / product_s), burst="32kb")
+        times = _measure_on(network, plait)
     apart_s = times["product_s"] + times["collective_s"]
     return {
-        "title": "512×4096×4096 bf16, slow veth",
+        "title": f"{M}×{K}×{N} bf16, slow veth",
         "rival": f"its gather ({time_text(times['collective_s'])}), then its product",
         "plait_s": times["fused_s"],
         "rival_s": apart_s,
@@ -78,20 +97,10 @@ def _line(row: Row) -> list[str]:
     return [row["title"], row["rival"], *times, *figures, _verdict(got >= row["goal"])]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m bench.matmul", description=__doc__)
-    add = parser.add_argument
-    add("--build", type=Path, default=Path("build"), help="plait's build folder; results go there")
-    add("--python", default=sys.executable, help="an interpreter that has PyTorch and NumPy")
-    add("--quick", action="store_true", help="fewer turns")
-    options = parser.parse_args()
-    build = options.build.resolve()
-    try:
-        peers, rows = measure_on_one_host(build, options.python, options.quick)
-        rows.append(measure_over_a_slow_link(build))
-    except BenchError as error:
-        sys.exit(f"bench: {error}")
-
+def measure_matmul(python: str, build: Path, quick: bool) -> str:
+    """Writes its own results, since their rivals and goals differ row by row. Returns the table."""
+    peers, rows = measure_on_one_host(build, python, quick)
+    rows.append(measure_over_a_slow_link(build / "bin" / "plait"))
     conditions = f"{describe_machine()}; {peers}; two ranks, one thread each."
     header = ["gathered M×K×N", "rival", "plait", "rival", "speed", "goal", ""]
     text = f"{_table(header, [_line(row) for row in rows], range(2, 6))}\n\n{conditions}\n"
@@ -101,8 +110,4 @@ def main() -> None:
     (folder / "matmul.json").write_text(
         json.dumps({"conditions": conditions, "rows": rows}, indent=1)
     )
-    print(f"\n{text}Wrote matmul.md and matmul.json in {folder}")
-
-
-if __name__ == "__main__":
-    main()
+    return f"{text}Wrote matmul.md and matmul.json in {folder}"

@@ -10,6 +10,7 @@ has_libfuzzer() {
     has clang && echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
         clang -x c -fsanitize=fuzzer -o /dev/null - 2>/dev/null
 }
+has_onednn() { has micromamba || has_header dnnl.h; } # micromamba fetches a newer one
 has_module() { has python3 && python3 -c "import $1" 2>/dev/null; }
 has_python_headers() {
     has python3 &&
@@ -38,6 +39,7 @@ test,bench      ucx-utils               has ucx_perftest
 test            libucx-dev              has_header ucp/api/ucp.h
 bench           libopenmpi-dev          has_library ompi-c
 bench,lint      libmpich-dev            has_library mpich
+bench           libdnnl-dev             has_onednn
 bench           python3                 has python3
 lint            git                     has git
 lint            clang-format            has clang-format

@@ -64,7 +64,7 @@ static void *make_operand(run *r, bool is_x2, plait_matmul_type type, size_t lin
 {
     const size_t k = r->c->k, bits = plait_matmul_type_bits(type);
     const size_t outer = by_line ? lines : k, inner = by_line ? k : lines;
-    uint8_t *matrix = take_memory(r, bytes_of(type, lines * k));
+    uint8_t *matrix = take_memory(r, bytes_of(type, lines * k + 1));
     for (size_t i = 0, bit = 0; matrix != NULL && i < outer; i++) {
         for (size_t j = 0; j < inner; j++, bit += bits) {
             const uint32_t code =

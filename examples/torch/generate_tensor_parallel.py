@@ -8,38 +8,22 @@ import time
 from typing import Any
 
 import torch.distributed as dist
+from plait.torch.layers import ColumnParallelLinear, RowParallelLinear
 from torch import Tensor, nn
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 
-def own_part(weight: Tensor, dim: int) -> Tensor:
-    return weight.detach().chunk(dist.get_world_size(), dim)[dist.get_rank()].clone()
+def as_linear(layer: Any, outputs: int = 1) -> nn.Linear:
+    """GPT-2 stores [in, out]. If it computes several `outputs` side by side, the columns are
+    reordered so that each rank's share has some of each."""
 
+    def regroup(columns: Tensor) -> nn.Parameter:
+        by_rank = columns.unflatten(0, (outputs, dist.get_world_size(), -1)).transpose(0, 1)
+        return nn.Parameter(by_rank.flatten(0, 2))
 
-class SplitByColumns(nn.Module):
-    """Gives this rank's share of each of the `outputs` that a layer computes side by side."""
-
-    def __init__(self, layer: Any, outputs: int = 1) -> None:
-        super().__init__()
-        self.weight = own_part(layer.weight.unflatten(-1, (outputs, -1)), -1).flatten(-2)
-        self.bias = own_part(layer.bias.unflatten(-1, (outputs, -1)), -1).flatten(-2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x @ self.weight + self.bias
-
-
-class SplitByRows(nn.Module):
-    """Takes this rank's share of the input, and gives the whole output."""
-
-    def __init__(self, layer: Any) -> None:
-        super().__init__()
-        self.weight: Tensor = own_part(layer.weight, 0)
-        self.bias: Tensor = layer.bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = x @ self.weight
-        dist.all_reduce(y)
-        return y + self.bias
+    linear = nn.Linear(*layer.weight.shape, device="meta")
+    linear.weight, linear.bias = regroup(layer.weight.T), regroup(layer.bias)
+    return linear
 
 
 def split(model: Any) -> None:
@@ -49,10 +33,11 @@ def split(model: Any) -> None:
     for block in model.transformer.h:
         block.attn.num_heads //= size
         block.attn.split_size //= size
-        block.attn.c_attn = SplitByColumns(block.attn.c_attn, outputs=3)
-        block.attn.c_proj = SplitByRows(block.attn.c_proj)
-        block.mlp.c_fc = SplitByColumns(block.mlp.c_fc)
-        block.mlp.c_proj = SplitByRows(block.mlp.c_proj)
+        attn, mlp = block.attn, block.mlp
+        attn.c_attn = ColumnParallelLinear.from_linear(as_linear(attn.c_attn, outputs=3)).pack()
+        attn.c_proj = RowParallelLinear.from_linear(as_linear(attn.c_proj)).pack()
+        mlp.c_fc = ColumnParallelLinear.from_linear(as_linear(mlp.c_fc)).pack()
+        mlp.c_proj = RowParallelLinear.from_linear(as_linear(mlp.c_proj)).pack()
 
 
 def main() -> None:

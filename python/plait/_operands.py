@@ -29,9 +29,9 @@ BITS = dict(zip(Kind, (32, 16, 16, 8, 8, 8, 4, 8, 4), strict=True))
 _SHORT_NAMES = ("f32", "f16", "bf16", "e4m3", "e5m2", "hif8", "e2m1", "i8", "i4")
 _ASCEND_CODES = (0, 1, 27, 36, 35, 34, 40, 2, 29)
 _KINDS: dict[object, Kind] = {
-    **Kind.__members__,
-    **dict(zip(_SHORT_NAMES, Kind, strict=True)),
-    **dict(zip(_ASCEND_CODES, Kind, strict=True)),
+    name: kind
+    for kind, *names in zip(Kind, Kind.__members__, _SHORT_NAMES, _ASCEND_CODES, strict=True)
+    for name in names
 }
 _CONTAINER_BITS = {"uint8": 8, "int8": 8, "int32": 32, "uint16": 16, "int16": 16}
 _UNKNOWN_TO_DLPACK = ("float4_e2m1fn_x2", "float8_e8m0fnu")

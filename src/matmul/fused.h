@@ -57,15 +57,6 @@ static inline const char *fused_x1(const fused *f)
     return f->upright != NULL ? f->upright : f->problem.args.x1;
 }
 
-/* Fills in row `i` of a shard, with its scales. */
-static inline gemm_row shard_row(const problem *p, const char *x1, const char *scales, size_t i)
-{
-    const bool is_scaled = p->x1_scale_bytes > 0;
-    return (gemm_row){.x1 = x1 + i * p->x1_row_bytes,
-                      .x1_scale =
-                          is_scaled ? scales + i / p->args.group_m * p->x1_scale_stride : NULL};
-}
-
 /* `unit` is in bytes. An all-reduce is in place. */
 plait_status fused_exchange(fused *f, call_kind kind, const void *send, void *recv, size_t unit);
 

@@ -49,12 +49,7 @@ static void locate(const product *of, size_t position, gemm_row *out)
         *out = shard_row(p, f->shards[rank], scales, i);
         row = rank * a->m + i;
     }
-    out->y = (char *)a->y + row * p->y_row_bytes;
-    if (a->residual != NULL)
-        out->residual = (const char *)a->residual + row * p->y_row_bytes;
-    if (a->y_scale != NULL)
-        out->y_scale = (const char *)a->y_scale + row / a->y_scale_rows * sizeof(float) *
-                                                      divide_up(p->y_columns, a->y_scale_columns);
+    aim_row(p, row, out);
 }
 
 static plait_status list_parts(fused *f)

@@ -294,6 +294,7 @@ static void measure(problem *p)
     p->x1_bytes = times(a->m, p->x1_row_bytes);
     a->y_scale_rows = min_size(or_else(a->y_scale_rows, SIZE_MAX), max_size(p->y_rows, 1));
     a->y_scale_columns = min_size(or_else(a->y_scale_columns, SIZE_MAX), max_size(p->y_columns, 1));
+    p->y_scales_across = divide_up(p->y_columns, a->y_scale_columns);
 
     g->y_type = a->y_type;
     g->scaling = a->scaling;
@@ -350,8 +351,7 @@ static plait_status check_buffers(problem *p)
 {
     const plait_matmul_args *a = &p->args;
     const size_t gathered_bytes = times(p->size, a->gather_x2 ? p->x2_bytes : p->x1_bytes);
-    const size_t tiles =
-        times(divide_up(p->y_rows, a->y_scale_rows), divide_up(p->y_columns, a->y_scale_columns));
+    const size_t tiles = times(divide_up(p->y_rows, a->y_scale_rows), p->y_scales_across);
     if (gathered_bytes == SIZE_MAX || times(a->m, p->y_row_bytes) == SIZE_MAX)
         return refuse("%zu x %zu x %zu on %d ranks overflows the address space; check `m`, `k` and "
                       "`n`",

@@ -16,7 +16,8 @@ target_link_libraries(faulty_plait PRIVATE plait_cli_objects faulty_collectives)
 add_executable(faulty_train ${PROJECT_SOURCE_DIR}/examples/train.c)
 target_link_libraries(faulty_train PRIVATE faulty_collectives example_model)
 
-foreach(area usage run output ending restarts terminal nodes bench bench_kv ranktable examples elastic)
+foreach(area usage run output ending restarts terminal nodes bench bench_kv bench_matmul ranktable
+             examples elastic)
   add_test(NAME cli_${area}
            COMMAND Python3::Interpreter -B -m pytest -q -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py)

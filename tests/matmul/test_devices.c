@@ -15,11 +15,11 @@ typedef struct rig {
 
 static rig rig_open(const player *me)
 {
-    static const char *const files[] = {"libcuda.so.1", "libacl_rt.so",      "libnccl.so.2",
-                                        "libhccl.so",   "libcublasLt.so.13", "libopapi.so"};
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        use_double(files[i]);
+    static const char *const files[][3] = {{"libcuda.so.1", "libnccl.so.2", "libcublasLt.so.13"},
+                                           {"libacl_rt.so", "libhccl.so", "libopapi.so"}};
     const setup which = me->variant;
+    for (size_t i = 0; i < COUNT_OF(*files); i++)
+        use_double(files[which >= HCCL][i]);
     rig r = {.me = me};
     OK(plait_device_get(which >= HCCL ? PLAIT_DEVICE_ASCEND : PLAIT_DEVICE_CUDA,
                         which == ONE_GPU || which == ONE_NPU ? 0 : me->rank, &r.device));

@@ -62,9 +62,13 @@ def _combine(layer: "_ParallelLinear", x: Tensor, weights: Any, bias: Tensor | N
 
 def _parameter_gradients(ctx: Any, x: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
     _, for_weight, for_bias, _ = ctx.needs_input_grad
-    if len(dy) == 0:
-        return dy.T @ x if for_weight else None, dy.sum(0) if for_bias else None
-    return plait.matmul(dy.T, x) if for_weight else None, dy.sum(0) if for_bias else None
+    if not for_weight:
+        dw = None
+    elif len(dy) == 0:  # a product needs a k
+        dw = dy.new_zeros(dy.shape[1], x.shape[1])
+    else:
+        dw = plait.matmul(dy.T, x)
+    return dw, dy.sum(0) if for_bias else None
 
 
 class _Column(torch.autograd.Function):
