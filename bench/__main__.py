@@ -125,10 +125,10 @@ def measure(options: argparse.Namespace) -> Results:
     costs += measure_python(options.python, drivers) if "python" in options.rows else []
     others: list[str] = []  # peers beside the MPIs
     if set(TORCH_ROW_NAMES) & set(options.rows):
-        torch_outcomes, torch_costs, gloo = measure_torch(
+        torch_outcomes, gloo = measure_torch(
             options.python, drivers.build, options.rows, options.sizes, options.quick
         )
-        outcomes, costs, others = outcomes + torch_outcomes, costs + torch_costs, [*others, gloo]
+        outcomes, others = outcomes + torch_outcomes, [*others, gloo]
     if set(NCCL_ROW_NAMES) & set(options.rows):
         nccl_outcomes, nccl_costs = measure_nccl(drivers, options.rows, options.sizes)
         outcomes, costs = outcomes + nccl_outcomes, costs + nccl_costs

@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 
-from bench.drivers import Drivers
+from bench.drivers import SOURCES, Drivers
 from bench.machine import cores
 from bench.process import BenchError, run_for_records
-from bench.results import Cost, Duel, Outcome, Point
+from bench.results import Duel, Outcome, Point
 from bench.rows import KIB, MIB, SIZES, Row
 from bench.settings import MALLOC, PLAIT_ON_LOOPBACK
 
@@ -28,7 +27,6 @@ OTHER_OPERATIONS = {
     "scatter": "scatter",
     "send_recv": "send/receive, round trip",
 }
-CALL_LIMIT_US = 2.0
 
 
 def _row(name: str, title: str, sizes: Sequence[int] = (0,)) -> Row:
@@ -47,7 +45,7 @@ TORCH_ROWS = (
     _row("ddp", "DDP, a step"),
     _row("decode", "tensor parallelism, a token"),
 )
-TORCH_ROW_NAMES = [*(row.name for row in TORCH_ROWS), "python_call"]
+TORCH_ROW_NAMES = [row.name for row in TORCH_ROWS]
 
 # Gloo is at its best when the thread that it wakes does not take the core from the caller. Ranks
 # that are left alone can do better where there are cores to spare.
@@ -56,7 +54,7 @@ PLACEMENTS = ("pinned+batch", "unpinned")
 
 def measure_torch(
     python: str, build: Path, names: Sequence[str], sizes: Sequence[int] | None, quick: bool
-) -> tuple[list[Outcome], list[Cost], str]:
+) -> tuple[list[Outcome], str]:
     """Also returns the peer's name and version."""
     if len(cores()) < 2:
         raise BenchError("the PyTorch rows need two cores")
@@ -69,17 +67,14 @@ def measure_torch(
     placements = PLACEMENTS[: 1 if quick else None]
     print(f"PyTorch, {len(entries)} cases: gloo+{', gloo+'.join(placements)}", file=sys.stderr)
 
-    command = [python, "-m", "bench.driver.versus_gloo"]
+    command = [python, str(SOURCES / "versus_gloo.py")]
     command += [",".join(map(str, cores()[:2])), ",".join(placements)]
     command += [f"{row.operation}:{row.dtype}:{point.size}" for row, point in entries]
     variables = MALLOC | PLAIT_ON_LOOPBACK | {"GLOO_SOCKET_IFNAME": "lo"}
     variables["BENCH_NCCL"] = str(Drivers(build).nccl)
     variables["PYTHONPATH"] = str(build / "python")
-    *records, alone = run_for_records(command, variables, len(placements) * len(entries) + 1)
+    *records, last = run_for_records(command, variables, len(placements) * len(entries) + 1)
     for (_, point), record in zip(entries * len(placements), records, strict=True):
         point.finals.append(Duel.of(f"gloo+{record['placement']}", record["plait"], record["gloo"]))
 
-    call = Cost(
-        "a call from Python, on one rank", median(alone["call"]) * 1e6, CALL_LIMIT_US, " µs"
-    )
-    return outcomes, [call] if "python_call" in names else [], f"Gloo of PyTorch {alone['torch']}"
+    return outcomes, f"Gloo of PyTorch {last['torch']}"

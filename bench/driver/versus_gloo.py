@@ -1,6 +1,6 @@
 """Times Gloo and plait in turns, in the same two processes, and prints a record for each case.
 
-Usage: python -m bench.driver.versus_gloo CORE,CORE PLACEMENT[,PLACEMENT] OPERATION:TYPE:BYTES...
+Usage: versus_gloo.py CORE,CORE PLACEMENT[,PLACEMENT] OPERATION:TYPE:BYTES...
 """
 
 import json
@@ -12,11 +12,9 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import plait
 import torch
 import torch.distributed as dist
-
-from bench.driver.torch_workloads import RANKS, Workload, workload_of
+from torch_workloads import RANKS, Workload, workload_of
 
 BURST_S = 0.008
 CASE_S = 0.3
@@ -70,18 +68,6 @@ def be_rank(cores: str, placement: str, cases: Sequence[str], rank: int, store: 
     dist.destroy_process_group()
 
 
-def time_direct_calls(calls: int = 2000) -> list[float]:
-    """A group of one has next to nothing to do in C."""
-    times, tensor = [], torch.ones(2)
-    with plait.init_all(1)[0] as comm:
-        for _ in range(MOST_PAIRS):
-            start = time.perf_counter()
-            for _ in range(calls):
-                comm.all_reduce(tensor)
-            times.append((time.perf_counter() - start) / calls)
-    return times
-
-
 def run_ranks(count: int, body: Callable[[int, str], None]) -> None:
     """Forks the ranks, each of which gets its number and the path of their store."""
     fork = multiprocessing.get_context("fork")
@@ -97,9 +83,9 @@ def run_ranks(count: int, body: Callable[[int, str], None]) -> None:
 
 def main(cores: str, placements: str, *cases: str) -> None:
     torch.set_num_threads(1)
-    for placement in placements.split(",") if cases else ():
+    for placement in placements.split(","):
         run_ranks(RANKS, partial(be_rank, cores, placement, cases))
-    print(json.dumps({"torch": torch.__version__, "call": time_direct_calls()}))
+    print(json.dumps({"torch": torch.__version__}))
 
 
 if __name__ == "__main__":

@@ -79,8 +79,8 @@ class ProcessGroup(dist.ProcessGroup):
     def getBackendName(self) -> str:
         return "plait"
 
-    def split_group(self, ranks: Sequence[int], *args: Any, **kwargs: Any) -> Any:
-        return super().split_group(ranks, *args, **kwargs) if self.rank() in ranks else None
+    def split_group(self, *args: Any, **kwargs: Any) -> Any:
+        return super().split_group(*args, **kwargs) if self.rank() in args[0] else None
 
     def register_pre_hook(self, *args: Any, **kwargs: Any) -> None:
         self._has_hooks_from_python = True
