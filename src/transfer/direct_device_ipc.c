@@ -21,7 +21,7 @@ static plait_status open_import(channel *ch, const window_name *name, plait_devi
 {
     (void)ch;
     if (reader == NULL)
-        return fail(PLAIT_ERR_UNSUPPORTED, "the destination is host memory");
+        return fail(PLAIT_ERR_UNSUPPORTED, "the destination is not on one device");
     out->device = reader;
     return plait_ipc_import(reader, (const plait_ipc_handle *)name, &out->bytes,
                             (void **)&out->memory);

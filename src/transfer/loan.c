@@ -151,6 +151,22 @@ plait_status loan_read(void *body, size_t bytes, loan **out)
     return status;
 }
 
+/* Device memory is open only to the device that opened it. */
+static bool serves(const window *w, const plait_device *reader)
+{
+    return w->open.device == NULL || w->open.device == reader;
+}
+
+/* The one device that holds any of the view, or NULL. */
+static plait_device *only_device(const view *v)
+{
+    plait_device *found = view_device(v);
+    for (size_t i = 0; i < v->span_count; i++)
+        if (v->spans[i].device != NULL && v->spans[i].device != found)
+            return NULL;
+    return found;
+}
+
 /* Leaves `*out` NULL if the window is still on its way. */
 static plait_status hold_window(channel *ch, const direct_path *path, const window_name *name,
                                 plait_device *reader, window **out)
@@ -161,7 +177,8 @@ static plait_status hold_window(channel *ch, const direct_path *path, const wind
     for (table_entry *e = table_find(&ch->windows_by_name, hash); e != NULL;
          e = table_find_next(e)) {
         window *known = CONTAINER_OF(e, window, by_name);
-        if (known->path == path && memcmp(&known->name, name, sizeof(*name)) == 0) {
+        if (known->path == path && serves(known, reader) &&
+            memcmp(&known->name, name, sizeof(*name)) == 0) {
             known->loans++;
             *out = known;
             return PLAIT_OK;
@@ -186,16 +203,19 @@ static plait_status hold_window(channel *ch, const direct_path *path, const wind
 
 plait_status loan_open(loan *l, channel *ch, const view *sink)
 {
-    plait_device *any_reader = view_device(sink);
+    /* With patterns, span i goes to span i. */
+    const bool is_paired = sink->pattern.blocks > 0 && sink->span_count == l->view.span_count;
+    plait_device *sole_reader = only_device(sink);
     for (size_t i = 0; i < l->view.span_count; i++) {
         const lent_span *lent = &l->lent[i];
         window **w = &l->windows[lent->window];
-        plait_device *reader =
-            sink->span_count == l->view.span_count ? sink->spans[i].device : any_reader;
+        plait_device *reader = is_paired ? sink->spans[i].device : sole_reader;
         const plait_status status =
             *w != NULL ? PLAIT_OK : hold_window(ch, l->path, &l->names[lent->window], reader, w);
         if (status != PLAIT_OK || *w == NULL)
             return status;
+        if (!serves(*w, reader))
+            return fail(PLAIT_ERR_UNSUPPORTED, "one allocation would go to several devices");
         const span *open = &(*w)->open;
         if (lent->offset > open->bytes || lent->bytes > open->bytes - lent->offset)
             return fail_garbled("a loan");

@@ -194,7 +194,7 @@ static plait_status resolve(visit *v, const range *ranges, bool writes)
 plait_status segments_serve(channel *ch, const request *asked)
 {
     const pair_request *what = asked->body;
-    if (what->count > PLAIT_MAX_BATCH ||
+    if (asked->bytes < sizeof(*what) || what->count > PLAIT_MAX_BATCH ||
         asked->bytes != sizeof(*what) + what->count * sizeof(range))
         return fail(PLAIT_ERR_ARG, "the batch makes no sense; use one version of plait");
     visit *v = allocate(sizeof(*v) + what->count * sizeof(*v->segment_ids));
