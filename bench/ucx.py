@@ -25,9 +25,15 @@ TURNS, QUICK_TURNS = 5, 2
 PORT = 13337
 
 ON_LOOPBACK = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+AS_PLAIT_SETS = {
+    "UCX_RNDV_THRESH": "inf",
+    "UCX_ZCOPY_THRESH": "inf",
+    "UCX_TCP_TX_SEG_SIZE": "257k",
+    "UCX_TCP_RX_SEG_SIZE": "257k",
+}
 PERFTEST_SETTINGS = {
     "ucx_perftest": ON_LOOPBACK,
-    "ucx_perftest, plait's settings": ON_LOOPBACK | {"UCX_RNDV_THRESH": "inf"},
+    "ucx_perftest, plait's settings": ON_LOOPBACK | AS_PLAIT_SETS,
 }
 
 Case = tuple[str, int]  # an operation, and the size of its messages

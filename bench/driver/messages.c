@@ -16,6 +16,14 @@ typedef struct run {
     size_t bytes;
 } run;
 
+/* ucx_perftest too has its library allocate, which gets huge pages. */
+static char *new_buffer(size_t bytes, int value)
+{
+    void *buffer;
+    must(plait_mem_alloc(bytes, &buffer));
+    return memset(buffer, value, bytes);
+}
+
 static void move(const run *r, int sender, size_t bytes)
 {
     must(r->rank == sender ? plait_send(r->comm, r->out, bytes, PLAIT_U8, !r->rank, 0, NULL)
@@ -55,8 +63,8 @@ int main(int argc, char **argv)
         const int messages = (int)strtol(rest + 1, NULL, 10);
         double (*measure)(const run *, int) =
             strncmp(argv[i], "stream", 6) == 0 ? time_stream : time_latency;
-        r.out = memset(allocate(r.bytes), i, r.bytes);
-        r.in = memset(allocate(r.bytes), 0, r.bytes);
+        r.out = new_buffer(r.bytes, i);
+        r.in = new_buffer(r.bytes, 0);
 
         measure(&r, 1 + messages / 10);
         const double seconds = measure(&r, messages);
@@ -64,8 +72,8 @@ int main(int argc, char **argv)
             printf("{\"seconds\": %g}\n", seconds);
         else if (memcmp(r.in, r.out, r.bytes) != 0)
             die("the wrong bytes arrived");
-        free(r.out);
-        free(r.in);
+        must(plait_mem_free(r.out));
+        must(plait_mem_free(r.in));
     }
     must(plait_comm_destroy(r.comm));
     return 0;

@@ -11,7 +11,8 @@
 
 /* Crates go at once, wait for their receiver, or are read by it as over RDMA. */
 #define EAGERLY .env = {"PLAIT_TRANSPORTS=ucx"}
-#define BY_RENDEZVOUS .env = {"PLAIT_TRANSPORTS=ucx", "UCX_RNDV_THRESH=16k"}
+#define BY_RENDEZVOUS                                                                              \
+    .env = {"PLAIT_TRANSPORTS=ucx", "UCX_RNDV_THRESH=16k", "UCX_ZCOPY_THRESH=auto"}
 #define BY_READING .env = {"PLAIT_TRANSPORTS=ucx", "UCX_RNDV_THRESH=16k", "UCX_TLS=tcp,cma"}
 
 #define IN_EACH_WAY(function, count)                                                               \

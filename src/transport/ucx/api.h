@@ -5,7 +5,7 @@
 
 #include "device/vendor.h"
 
-enum { UCX_OLDEST_MAJOR = 1, UCX_OLDEST_MINOR = 13 };
+enum { UCX_MAJOR = 1, UCX_OLDEST_MINOR = 13 };
 
 #define UCX_CONSTANTS(X)                                                                           \
     X(UCS_OK, 0)                                                                                   \
@@ -30,6 +30,7 @@ enum { UCX_OLDEST_MAJOR = 1, UCX_OLDEST_MINOR = 13 };
     X(UCP_OP_ATTR_FIELD_FLAGS, 1 << 4)                                                             \
     X(UCP_OP_ATTR_FIELD_MEMORY_TYPE, 1 << 6)                                                       \
     X(UCP_OP_ATTR_FIELD_MEMH, 1 << 8)                                                              \
+    X(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, 1 << 18)                                                    \
     X(UCP_AM_HANDLER_PARAM_FIELD_ID, 1 << 0)                                                       \
     X(UCP_AM_HANDLER_PARAM_FIELD_CB, 1 << 2)                                                       \
     X(UCP_AM_RECV_ATTR_FLAG_RNDV, 1 << 17)

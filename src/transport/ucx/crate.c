@@ -4,11 +4,10 @@
 
 #include <sys/mman.h>
 
-#define SMALL_BYTES (8 * KIB)
+#define SMALL_BYTES (32 * KIB)
+#define SLAB_BYTES (CRATES_PER_SLAB * CRATE_BYTES)
 
-enum { CRATES_PER_SLAB = 32, STRIDE = 64 << 10, SLAB_BYTES = CRATES_PER_SLAB * STRIDE };
-
-_Static_assert(CRATE_BYTES <= STRIDE, "crates do not overlap");
+enum { CRATES_PER_SLAB = 8 };
 
 typedef struct slab {
     list_node node;
@@ -39,7 +38,7 @@ static plait_status add_slab(void)
     }
 
     for (size_t i = 0; i < CRATES_PER_SLAB; i++) {
-        s->crates[i] = (crate){.data = memory + i * STRIDE, .registration = registration};
+        s->crates[i] = (crate){.data = memory + i * CRATE_BYTES, .registration = registration};
         list_append(&spare, &s->crates[i].node);
     }
     list_append(&slabs, &s->node);

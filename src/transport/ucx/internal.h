@@ -13,6 +13,7 @@ extern struct ucx_calls {
     UCX_CALLS(VENDOR_POINTER)
 } ucp;
 
+bool has_rdma_device(void);
 plait_status ucx_create_context(ucp_context_h *out);
 
 /* PLAIT_OK, or an error that says what UCX could not do. */
@@ -25,15 +26,15 @@ static inline bool ucx_is_error(ucs_status_ptr_t outcome)
 
 /* ---- crate.c ---- */
 
-/* The header of each active message. WIRE_VERSION covers it. */
+/* Starts the header of each active message; a few bytes of the stream may follow it. WIRE_VERSION
+ * covers it. */
 typedef struct waybill {
     uint64_t ticket;   /* names the receiving wire, and is known only to its two ends */
     uint64_t position; /* of the payload in the stream: messages may overtake each other */
     uint64_t read;     /* how much of the opposite stream the sender has taken */
 } waybill;
 
-/* With its waybill and UCX's own header, a full crate fits one 64 KiB segment. */
-#define CRATE_BYTES (64 * KIB - 256)
+#define CRATE_BYTES (256 * KIB)
 
 /* A stretch of a stream, in memory that UCX may use for as long as it likes. */
 typedef struct crate {

@@ -25,7 +25,7 @@ static vendor_library library = {
     symbols};
 
 /* /sys shows a container its host's devices too, but /dev only those that it may open. */
-static bool has_rdma_device(void)
+bool has_rdma_device(void)
 {
     DIR *folder = opendir("/dev/infiniband");
     if (folder == NULL)
@@ -80,17 +80,20 @@ static plait_status load_keeping_signals(void)
     return status;
 }
 
+static unsigned minor_version(void)
+{
+    unsigned major, minor, release;
+    ucp.ucp_get_version(&major, &minor, &release);
+    return major == UCX_MAJOR ? minor : 0;
+}
+
 static plait_status load(void)
 {
     const plait_status status = load_keeping_signals();
-    if (status != PLAIT_OK)
-        return status;
-    unsigned major, minor, release;
-    ucp.ucp_get_version(&major, &minor, &release);
-    if (major != UCX_OLDEST_MAJOR || minor < UCX_OLDEST_MINOR)
-        return fail(PLAIT_ERR_UNSUPPORTED, "UCX is release %u.%u; install %d.%d or a later %d.x",
-                    major, minor, UCX_OLDEST_MAJOR, UCX_OLDEST_MINOR, UCX_OLDEST_MAJOR);
-    return PLAIT_OK;
+    if (status == PLAIT_OK && minor_version() < UCX_OLDEST_MINOR)
+        return fail(PLAIT_ERR_UNSUPPORTED, "UCX is release %s; install %d.%d or a later %d.x",
+                    ucp.ucp_get_version_string(), UCX_MAJOR, UCX_OLDEST_MINOR, UCX_MAJOR);
+    return status;
 }
 
 static bool is_listened_on(const struct sockaddr *where)
@@ -130,6 +133,19 @@ static void suggest(ucp_config_t *config, const char *variable, const char *valu
         ucp.ucp_config_modify(config, variable + strlen("UCX_"), value);
 }
 
+/* UCX then writes a whole crate's worth to its socket at once, from wherever the bytes are. */
+static void widen_segments(ucp_config_t *config)
+{
+    if (getenv("UCX_TCP_TX_SEG_SIZE") != NULL || getenv("UCX_TCP_RX_SEG_SIZE") != NULL)
+        return;
+    char size[32];
+    snprintf(size, sizeof(size), "%zu", CRATE_BYTES + KIB);
+    const bool takes_prefix = minor_version() >= 17;
+    ucp.ucp_config_modify(config, takes_prefix ? "TCP_TX_SEG_SIZE" : "TX_SEG_SIZE", size);
+    ucp.ucp_config_modify(config, takes_prefix ? "TCP_RX_SEG_SIZE" : "RX_SEG_SIZE", size);
+    suggest(config, "UCX_ZCOPY_THRESH", "inf");
+}
+
 /* Beside an RDMA device UCX's TCP is left out: ours is faster, and asks strangers for a secret. */
 static plait_status configure(ucp_config_t *config)
 {
@@ -142,6 +158,7 @@ static plait_status configure(ucp_config_t *config)
     suggest(config, "UCX_TLS", "tcp");
     suggest(config, "UCX_NET_DEVICES", interfaces);
     suggest(config, "UCX_RNDV_THRESH", "inf"); /* with no remote read, it only adds a round trip */
+    widen_segments(config);
     return status;
 }
 
@@ -157,9 +174,8 @@ plait_status ucx_create_context(ucp_context_h *out)
     const ucp_params_t wanted = {UCP_PARAM_FIELD_FEATURES, UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
     status = configure(config);
     if (status == PLAIT_OK)
-        status = ucx_check(
-            ucp.ucp_init_version(UCX_OLDEST_MAJOR, UCX_OLDEST_MINOR, &wanted, config, out),
-            "start");
+        status = ucx_check(ucp.ucp_init_version(UCX_MAJOR, UCX_OLDEST_MINOR, &wanted, config, out),
+                           "start");
     ucp.ucp_config_release(config);
     if (status == PLAIT_OK)
         log_info("started UCX %s", ucp.ucp_get_version_string());

@@ -12,6 +12,7 @@
 
 typedef struct introduction_by_ucx {
     uint64_t endpoint, ticket;
+    uint64_t has_device; /* which decides UCX's transports, and the sizes of their segments */
     char address[];
 } introduction;
 
@@ -41,7 +42,7 @@ static plait_status introduce(ucx_wire *u)
     introduction *own = allocate(sizeof(*own) + ucx.address_bytes);
     if (own == NULL)
         return PLAIT_ERR_NOMEM;
-    *own = (introduction){self.card.id, u->by_ticket.hash};
+    *own = (introduction){self.card.id, u->by_ticket.hash, has_rdma_device()};
     memcpy(own->address, ucx.address, ucx.address_bytes);
     conn_send(u->conn, UCX_INTRODUCTION, own, sizeof(*own) + ucx.address_bytes, -1);
     free(own);
@@ -51,6 +52,8 @@ static plait_status introduce(ucx_wire *u)
 
 static plait_status greet(ucx_wire *u)
 {
+    if (u->far->has_device != has_rdma_device())
+        return fail(PLAIT_ERR_UNSUPPORTED, "only one of the two hosts has an RDMA device");
     u->far_ticket = u->far->ticket;
     const plait_status status =
         remote_reach(u->far->endpoint, (const ucp_address_t *)u->far->address, &u->ep);

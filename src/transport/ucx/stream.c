@@ -6,10 +6,14 @@
 #include "base/log.h"
 #include "kernel/kernel.h"
 
-#define WINDOW_BYTES (2 * MIB)
+#include <string.h>
+
+#define MAX_LEAD_BYTES ((size_t)64)
+#define WORTH_A_MESSAGE (32 * KIB) /* shorter runs are better copied together */
+#define WINDOW_BYTES (4 * MIB)
 
 /* A long write pauses after this, so that its thread also reads what is coming in. */
-#define BYTES_PER_WRITE (4 * CRATE_BYTES)
+#define BYTES_PER_WRITE MIB
 
 /* A place in a list of pieces. */
 typedef struct landing {
@@ -149,27 +153,61 @@ void stream_signal(ucx_wire *u)
         cut_for_want_of_memory(u);
 }
 
+/* Sends from the caller's memory, but only if UCX will be done with it on return. A short first
+ * piece, such as a frame's header, rides with the waybill. */
+static bool send_in_place(ucx_wire *u, landing *from, size_t most)
+{
+    struct {
+        waybill waybill;
+        char lead[MAX_LEAD_BYTES];
+    } header = {.waybill = {u->far_ticket, u->written, u->read}};
+    landing after = *from;
+    struct iovec run = step(&after, min_size(most, CRATE_BYTES));
+    const size_t lead_bytes = run.iov_len <= MAX_LEAD_BYTES ? run.iov_len : 0;
+    if (lead_bytes > 0) {
+        memcpy(header.lead, run.iov_base, lead_bytes);
+        run = step(&after, min_size(most - lead_bytes, CRATE_BYTES));
+    }
+    const size_t bytes = lead_bytes + run.iov_len;
+    const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    if (bytes < min_size(most, WORTH_A_MESSAGE) ||
+        ucp.ucp_am_send_nbx(u->ep, 0, &header, sizeof(waybill) + lead_bytes, run.iov_base,
+                            run.iov_len, &at_once) != NULL)
+        return false;
+    u->written += bytes;
+    u->read_told = u->read;
+    *from = after;
+    return true;
+}
+
+static void send_copy(ucx_wire *u, landing *from, size_t bytes)
+{
+    crate *c = crate_take(bytes);
+    if (c == NULL) {
+        cut_for_want_of_memory(u);
+        return;
+    }
+    ucx_unlock();
+    gather(c->data, from, bytes);
+    ucx_lock();
+    dispatch(u, c);
+}
+
 ssize_t stream_write(ucx_wire *u, const struct iovec *pieces, int count)
 {
     size_t total = 0;
-    for (int i = 0; i < count && total < BYTES_PER_WRITE; i++)
+    for (int i = 0; i < count && total < WINDOW_BYTES; i++)
         total += pieces[i].iov_len;
     landing from = {pieces, pieces + count, 0, 0, false};
 
     ucx_lock();
-    if (room(u) < total || ucx.requests > 0)
+    if (room(u) < min_size(total, BYTES_PER_WRITE) || ucx.requests > 0)
         ucx_progress();
-    total = min_size(min_size(total, BYTES_PER_WRITE), room(u));
-    while (from.moved < total && !u->is_cut) {
-        crate *c = crate_take(min_size(total - from.moved, CRATE_BYTES));
-        if (c == NULL) {
-            cut_for_want_of_memory(u);
-            break;
-        }
-        ucx_unlock();
-        gather(c->data, &from, c->bytes);
-        ucx_lock();
-        dispatch(u, c);
+    total = min_size(total, room(u));
+    while (from.moved < min_size(total, BYTES_PER_WRITE) && !u->is_cut) {
+        const size_t left = total - from.moved;
+        if (!send_in_place(u, &from, left))
+            send_copy(u, &from, min_size(left, CRATE_BYTES));
     }
     const ssize_t written = u->is_cut ? WIRE_ENDED : (ssize_t)from.moved;
     ucx_unlock();
@@ -269,9 +307,8 @@ static ucs_status_t fetch(ucx_wire *u, uint64_t position, void *announcement, si
 
 static bool is_sound(const ucx_wire *u, const waybill *w, size_t bytes)
 {
-    return w->read <= u->written && bytes <= CRATE_BYTES &&
-           (bytes == 0 ||
-            (w->position >= u->arrived && w->position - u->read <= WINDOW_BYTES - bytes));
+    return w->read <= u->written && (bytes == 0 || (w->position >= u->arrived &&
+                                                    w->position - u->read <= WINDOW_BYTES - bytes));
 }
 
 ucs_status_t stream_receive(void *unused, const void *header, size_t header_bytes, void *data,
@@ -279,12 +316,13 @@ ucs_status_t stream_receive(void *unused, const void *header, size_t header_byte
 {
     (void)unused;
     waybill w = {0};
-    if (header_bytes == sizeof(w))
-        kernel_copy(&w, header, sizeof(w), false); /* it may be unaligned */
+    const size_t lead_bytes = header_bytes - sizeof(w);
+    if (lead_bytes <= MAX_LEAD_BYTES)
+        memcpy(&w, header, sizeof(w)); /* it may be unaligned */
     ucx_wire *u = wire_with(w.ticket);
     if (u == NULL)
         return UCS_OK;
-    if (!is_sound(u, &w, bytes)) {
+    if (bytes > CRATE_BYTES || !is_sound(u, &w, lead_bytes + bytes)) {
         stream_cut(u);
         return UCS_OK;
     }
@@ -294,6 +332,9 @@ ucs_status_t stream_receive(void *unused, const void *header, size_t header_byte
     u->far_read = max_size(u->far_read, w.read);
     u->far_arrived = max_size(u->far_arrived, w.read);
 
+    if (lead_bytes > 0)
+        take_bytes(u, w.position, (const char *)header + sizeof(w), lead_bytes);
+    w.position += lead_bytes;
     if (bytes == 0)
         stream_changed(u);
     else if (manner->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)

@@ -22,8 +22,9 @@ typedef enum posture {
 
 static struct minder {
     posture posture;
-    bool has_chores, others_poll;
-    int alarm, events; /* descriptors */
+    bool has_chores;
+    bool others_poll, had_request; /* since it last looked */
+    int alarm, events;             /* descriptors */
 } minder;
 
 void ucx_lock(void)
@@ -53,6 +54,7 @@ bool ucx_progress(void)
 void ucx_request_begun(void)
 {
     ucx.requests++;
+    minder.had_request = true;
     if (minder.posture != TICKING)
         wake();
 }
@@ -120,13 +122,12 @@ static void start(void)
 static posture choose_posture(void)
 {
     const bool others_poll = minder.others_poll;
-    minder.others_poll = false;
-    if (ucx.state != UCX_RUNNING)
+    const bool is_needed = minder.had_request || ucx.requests > 0 || wires_are_waiting();
+    minder.others_poll = minder.had_request = false;
+    if (ucx.state != UCX_RUNNING || !is_needed)
         return PARKED;
     if (others_poll)
         return TICKING;
-    if (ucx.requests == 0 && !wires_are_waiting())
-        return PARKED;
     if (ucp.ucp_worker_progress(ucx.worker) > 0)
         return AWAKE;
     const ucs_status_t status = ucp.ucp_worker_arm(ucx.worker);
