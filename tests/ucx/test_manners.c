@@ -9,11 +9,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Crates go at once, wait for their receiver, or are read by it as over RDMA. */
+/* Bytes go at once, wait for their receiver, or are read by it as over RDMA. */
 #define EAGERLY .env = {"PLAIT_TRANSPORTS=ucx"}
-#define BY_RENDEZVOUS                                                                              \
-    .env = {"PLAIT_TRANSPORTS=ucx", "UCX_RNDV_THRESH=16k", "UCX_ZCOPY_THRESH=auto"}
-#define BY_READING .env = {"PLAIT_TRANSPORTS=ucx", "UCX_RNDV_THRESH=16k", "UCX_TLS=tcp,cma"}
+#define IN_CRATES "PLAIT_TRANSPORTS=ucx", "UCX_TCP_TX_SEG_SIZE=8k", "UCX_RNDV_THRESH=16k"
+#define BY_RENDEZVOUS .env = {IN_CRATES}
+#define BY_READING .env = {IN_CRATES, "UCX_TLS=tcp,cma", "UCX_RNDV_SCHEME=get_zcopy"}
 
 #define IN_EACH_WAY(function, count)                                                               \
     JOB(function, count, TCP4, EAGERLY), JOB(function, count, TCP4, BY_RENDEZVOUS),                \

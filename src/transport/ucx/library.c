@@ -151,6 +151,7 @@ static plait_status configure(ucp_config_t *config)
 {
     if (has_rdma_device()) {
         suggest(config, "UCX_TLS", "^tcp,sm,self,cuda,rocm");
+        suggest(config, "UCX_RNDV_SCHEME", "get_zcopy"); /* so that no peer writes our memory */
         return PLAIT_OK;
     }
     char interfaces[256] = "";

@@ -1,6 +1,6 @@
-/* A byte stream each way, made of active messages. A write is copied into crates, which UCX sends
- * at once if they are small, and otherwise has the receiver read into crates of its own. A writer
- * runs at most one window ahead of its reader, which bounds the memory of both. */
+/* A byte stream each way, made of active messages. What UCX cannot send before it returns is copied
+ * into crates, and over RDMA the receiver reads those into crates of its own. A writer runs at most
+ * one window ahead of its reader, which bounds the memory of both. */
 #include "transport/ucx/internal.h"
 
 #include "base/log.h"
@@ -114,12 +114,19 @@ void stream_discard(ucx_wire *u)
 
 /* ---- Writing ---- */
 
-/* A send fails only with its endpoint, whose handler cuts the wire. */
+static void end_send(crate *c, bool succeeded)
+{
+    if (!succeeded)
+        list_each (ucx_wire, u, &ucx.wires)
+            if (u->far_ticket == c->waybill.ticket && u->phase == WIRE_OPEN)
+                stream_cut(u);
+    crate_return(c);
+}
+
 static void sent(void *request, ucs_status_t status, void *c)
 {
-    (void)status;
     ucx_request_ended(request);
-    crate_return(c);
+    end_send(c, status == UCS_OK);
 }
 
 static void dispatch(ucx_wire *u, crate *c)
@@ -135,13 +142,10 @@ static void dispatch(ucx_wire *u, crate *c)
     terms.cb.send = sent;
     ucs_status_ptr_t outcome =
         ucp.ucp_am_send_nbx(u->ep, 0, &c->waybill, sizeof(c->waybill), c->data, c->bytes, &terms);
-    if (outcome != NULL && !ucx_is_error(outcome)) {
+    if (outcome == NULL || ucx_is_error(outcome))
+        end_send(c, outcome == NULL);
+    else
         ucx_request_begun();
-        return;
-    }
-    crate_return(c);
-    if (outcome != NULL && u->phase == WIRE_OPEN)
-        stream_cut(u);
 }
 
 void stream_signal(ucx_wire *u)

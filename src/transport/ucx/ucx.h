@@ -1,6 +1,6 @@
 /* The wire over UCX, for RDMA fabrics. It begins as an authenticated TCP connection, which carries
  * the workers' addresses and stays to tell of the far end's death. UCX is loaded when the first
- * such wire opens, and touches only memory of ours, so a cancel never waits for it. */
+ * such wire opens, and keeps no pointer to a caller's memory, so a cancel never waits for it. */
 #ifndef TRANSPORT_UCX_UCX_H
 #define TRANSPORT_UCX_UCX_H
 
