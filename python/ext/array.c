@@ -102,7 +102,7 @@ static bool accept_layout(call *c, array *a, const element_info *info, int ndim)
     require(c, ndim >= 0 && ndim <= MOST_DIMENSIONS, "`%s` has %d dimensions; the limit is %d",
             a->name, ndim, MOST_DIMENSIONS);
     a->ndim = ndim;
-    return !c->failed;
+    return info != NULL && !c->failed;
 }
 
 /* ---- The buffer protocol ---- */

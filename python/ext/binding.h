@@ -206,6 +206,9 @@ static inline size_t array_bytes(const array *a)
 
 /* ---- Between the files ---- */
 
+/* The library cannot start one group while it runs another on the same thread. */
+void require_outside_handler(call *c);
+
 bool in_group(void);
 
 /* Only a communicator's operations do. */

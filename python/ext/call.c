@@ -157,19 +157,24 @@ static bool was_interrupted(void *unused)
     return c->was_interrupted;
 }
 
-static void take_turn(call *c)
+void require_outside_handler(call *c)
 {
     if (this_thread.is_in_handler)
         refuse_status(c, PLAIT_ERR_USAGE,
                       "a signal handler cannot start an operation while its thread waits for "
                       "another; raise an exception, or revoke the communicator",
                       NULL);
-    else if (c->comm->is_in_call)
+}
+
+static void take_turn(call *c)
+{
+    require_outside_handler(c);
+    if (c->comm->is_in_call)
         refuse_status(c, PLAIT_ERR_USAGE,
                       "another thread is inside a blocking call on this communicator; make both "
                       "calls with plait.background(), or give each thread its own communicator",
                       NULL);
-    else
+    if (!c->failed)
         c->comm->is_in_call = c->has_turn = true;
 }
 

@@ -34,6 +34,7 @@ static const plait_unique_id *take_id(call *c)
 /* In a group the library would set the handle later, when the call has long returned. */
 static void require_no_group(call *c)
 {
+    require_outside_handler(c);
     if (in_group())
         refuse_status(
             c, PLAIT_ERR_USAGE,

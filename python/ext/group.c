@@ -220,6 +220,7 @@ static bool await_request(call *c, loan *l, double timeout)
 
 static void group_begin(call *c)
 {
+    require_outside_handler(c);
     if (group.open == NULL && (group.open = PyMem_Calloc(1, sizeof(loan))) == NULL)
         refuse(c, PyExc_MemoryError, "no memory for a group");
     CHECK(c, plait_group_begin());

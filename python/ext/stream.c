@@ -3,9 +3,10 @@
 
 #include <math.h>
 
+/* A Python function that is running when Python shuts down never returns. */
 static plait_status destroy_stream(void *stream)
 {
-    return plait_stream_destroy(stream);
+    return Py_IsInitialized() ? plait_stream_destroy(stream) : plait_stream_destroy_force(stream);
 }
 
 static plait_status destroy_event(void *event)
@@ -157,7 +158,7 @@ static void stream_call(call *c)
     PyObject *function = take_object(c);
     if (function != NULL && !PyCallable_Check(function))
         refuse(c, PyExc_TypeError, "%R is not callable", function);
-    if (c->failed)
+    if (function == NULL || c->failed)
         return;
     plait_status status = PLAIT_OK;
     Py_INCREF(function);

@@ -125,11 +125,12 @@ def test_a_forked_child_is_refused_and_harms_nothing(spawn):
 
 def test_exit_is_clean_with_work_under_way(spawn):
     script = """
-        import threading, time
+        import functools, threading, time
         comms, others, stream = plait.init_all(2), plait.init_all(2), plait.Stream()
         with plait.background() as request:
             comms[0].recv(bytearray(100))
         comms[0].barrier(stream=stream)
+        (dozing := plait.Stream()).call(functools.partial(time.sleep, 1000))
         threading.Thread(target=others[0].barrier, daemon=True).start()
         threading.Thread(target=request.wait, daemon=True).start()
         time.sleep(0.05)
@@ -253,14 +254,16 @@ def test_a_handler_that_returns_lets_the_wait_go_on(spawn):
         comms = plait.init_all(2)
 
         def handler(*_):
-            try:
-                comms[1].barrier()
-            except plait.UsageError as error:
-                print(error)
+            for call in (comms[1].barrier, plait.group().__enter__, plait.init):
+                try:
+                    call()
+                except plait.UsageError as error:
+                    print(error)
             threading.Thread(target=comms[1].barrier).start()
 
         signal.signal(signal.SIGALRM, handler)
         signal.setitimer(signal.ITIMER_REAL, 0.3)
-        comms[0].barrier()
+        with plait.group():
+            comms[0].barrier()
     """
-    assert "a signal handler cannot start an operation" in spawn(script).finish()
+    assert spawn(script).finish().count("a signal handler cannot start an operation") == 3
