@@ -1,8 +1,8 @@
 """What KvCacheManager and CacheManager share."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, TypedDict, TypeVar
 
 import plait
@@ -156,18 +156,28 @@ class Manager(Generic[C]):
             with self._session.use():
                 inner.copy_blocks(copies, inner, sources)
 
-    @contextlib.contextmanager
-    def _for_swap(self, name: str, cache: C) -> Iterator[kv.Cache]:
-        if typed(name, cache, self._cache_type)._inner is not None:
-            yield self._inner(name, cache)
-            return
-        addresses = [address for device in cache._addresses for address in device]
-        with self._session.engine.register(
-            views_at(cache.cache_desc, addresses),
-            placement=kv.Placement.HOST,
-            access=kv.Access.NONE,
-        ) as registered:
-            yield registered
+    def _registered_as(self, cache: C, paged: bool) -> kv.Cache:
+        """A passing second name for the cache's memory."""
+        desc, addresses = cache.cache_desc, [at for device in cache._addresses for at in device]
+        with self._session.use() as engine:
+            return engine.register(
+                views_at(desc, addresses),
+                paged=paged,
+                placement=PLACEMENTS[desc.placement],
+                access=kv.Access.NONE,
+            )
+
+    def _for_swap(self, name: str, cache: C) -> AbstractContextManager[kv.Cache]:
+        if typed(name, cache, self._cache_type)._inner is None:
+            return self._registered_as(cache, paged=True)
+        return nullcontext(self._inner(name, cache))
+
+    def _seen_as(self, name: str, cache: C, paged: bool) -> AbstractContextManager[kv.Cache]:
+        """The KvCacheManager takes either kind of cache for slots and for blocks."""
+        inner = self._inner(name, cache)
+        if self._session.is_v1 and inner.paged != paged:
+            return self._registered_as(cache, paged)
+        return nullcontext(inner)
 
     def _swap(self, source: C, destination: C, src_to_dst: Mapping[int, int]) -> None:
         sources = integers("src_to_dst", list(typed("src_to_dst", src_to_dst, dict)))
@@ -313,8 +323,9 @@ class Manager(Generic[C]):
         layer: int,
     ) -> None:
         first = 2 * (layer - (config.src_layer_range or range(0)).start)
-        with self._session.turn(config.dst_cluster_id):
-            self._inner("src_cache", cache).push(
+        source = self._seen_as("src_cache", cache, paged=bool(parts[0].blocks))
+        with source as inner, self._session.turn(config.dst_cluster_id):
+            inner.push(
                 config.dst_cluster_id,
                 None,
                 parts[0]._replace(layers=range(layer, layer + 1)),

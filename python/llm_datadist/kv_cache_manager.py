@@ -50,13 +50,13 @@ class KvCacheManager(Manager[KvCache]):
         **layers: Unpack[Layers],
     ) -> None:
         key = typed("cache_key", cache_key, CacheKey, CacheKeyByIdAndIndex)
-        inner = self._inner("kv_cache", kv_cache)
         source = kv.Part(key.batch_index, _offset("src_cache_offset", src_cache_offset))
         destination = kv.Part(
             slot("batch_index", batch_index), _offset("dst_cache_offset", dst_cache_offset)
         )
         self._session.require_role(LLMRole.DECODER, "pull")
-        self._move(False, inner, key, (source, destination), byte_count(size), **layers)
+        with self._seen_as("kv_cache", kv_cache, paged=False) as inner:
+            self._move(False, inner, key, (source, destination), byte_count(size), **layers)
 
     def pull_blocks(
         self,
@@ -67,11 +67,11 @@ class KvCacheManager(Manager[KvCache]):
         **layers: Unpack[Layers],
     ) -> None:
         key = typed("prompt_cache_key", prompt_cache_key, BlocksCacheKey)
-        inner = self._inner("decoder_kv_cache", decoder_kv_cache)
         parts = block_parts(prompt_blocks, decoder_blocks)
         require(prompt_blocks, "`prompt_blocks` is empty; list one for each of `decoder_blocks`")
         self._session.require_role(LLMRole.DECODER, "pull")
-        self._move(False, inner, key, parts, **layers)
+        with self._seen_as("decoder_kv_cache", decoder_kv_cache, paged=True) as inner:
+            self._move(False, inner, key, parts, **layers)
 
     def swap_blocks(self, src: KvCache, dst: KvCache, src_to_dst: Mapping[int, int]) -> None:
         self._swap(src, dst, src_to_dst)

@@ -315,6 +315,10 @@ def test_v1_pulls(peer):
     paged = fill(manager.allocate_blocks_cache(desc()), 0)
     manager.pull_blocks(BlocksCacheKey(1, 7), paged, [3, 1], [0, 2])
     assert contents(paged) == only(np.s_[:, [0, 2]], SOURCE[:, [3, 1]])
+    manager.pull_blocks(BlocksCacheKey(1, 7), fill(cache, 0), [3, 1], [0, 2])
+    assert contents(cache) == contents(paged)
+    manager.pull_cache(prefix, fill(paged, 0), 1)
+    assert contents(paged) == only(np.s_[:, 1], SOURCE[:, 2])
     for blocks in ([], []), ([0], [0, 1]), ([4], [0]), ([0, 1], [1, 1]):
         with fails("PARAM_INVALID"):
             manager.pull_blocks(BlocksCacheKey(1, 7), paged, *blocks)
