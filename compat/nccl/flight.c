@@ -230,5 +230,5 @@ plait_status flight_launch(task *tasks, size_t count, bool is_blocking, bool *ha
         status = *has_landed ? flight_status(f) : PLAIT_OK;
     }
     flight_release(f);
-    return status;
+    return status; /* NOLINT(clang-analyzer-unix.Malloc): its other holders free it */
 }

@@ -15,6 +15,14 @@ with plait.init() as comm:
     comm.all_reduce(total := array.array("f", [comm.rank + 1]))
 print("sum", *total)
 """
+NCCL_SUM = """
+import ctypes
+nccl, comm, total = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p(), ctypes.c_int()
+assert nccl.ncclCommInitAll(ctypes.byref(comm), 1, None) == 0
+one, int32, pointers = ctypes.c_size_t(1), 2, map(ctypes.byref, (ctypes.c_int(7), total))
+assert nccl.ncclAllReduce(*pointers, one, int32, 0, comm, None) == 0
+print("sum", total.value, open("/proc/self/maps").read())
+"""
 
 
 def run(*command, **variables):
@@ -61,6 +69,14 @@ def test_the_wheel_serves_every_later_python_and_holds_one_library(wheel):
 def test_the_command_runs_a_python_job(scripts):
     output = run(scripts / "plait", "run", "-n", "3", scripts / "python", "-c", SUM)
     assert output.count("sum 6.0\n") == 3
+
+
+def test_the_command_finds_the_drop_ins_and_the_proxy(scripts, prefix):
+    flags = ["--nccl", "--hccl", "--proxy", "--host-devices", "1"]
+    output = run(scripts / "plait", "run", *flags, scripts / "python", "-c", NCCL_SUM)
+    assert "sum 7 " in output
+    for name in ("libnccl.so.2", "libhccl.so", "host/libcudart.so.13", "host/libascendcl.so"):
+        assert f"{prefix.resolve()}/lib/plait/{name}" in output
 
 
 def test_nothing_but_the_c_runtime_comes_from_outside(prefix):
