@@ -34,7 +34,7 @@ typedef struct job {
     layout layout;
     int up_to;          /* if set, the test is repeated with each number of ranks up to this */
     int variant;        /* for the body to interpret */
-    const char *env[5]; /* NAME=value */
+    const char *env[6]; /* NAME=value */
     bool unjoined;      /* the body makes its own communicators; me->comm is NULL */
 } job;
 

@@ -1,6 +1,6 @@
 #include "network.h"
 
-#include "check.h"
+#include "job.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -124,6 +124,8 @@ void network_enter(int host)
     CHECK(host < host_count);
     enter(host_spaces[host]);
     setenv("PLAIT_IFNAME", "wire", true);
+    if (strcmp(job_network(), "tcp") != 0)
+        setenv("PLAIT_TRANSPORTS", text("shm,%s", job_network()), false);
     setenv("PLAIT_IP_VERSION", "4", true);
 }
 

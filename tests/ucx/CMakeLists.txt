@@ -16,6 +16,11 @@ foreach(folder transport collective comm elastic transfer kv)
   file(GLOB topics CONFIGURE_DEPENDS ../${folder}/test_*.c)
   foreach(source ${topics})
     string(REGEX REPLACE ".*/test_(.*)\\.c" "${folder}_\\1" program ${source})
-    rerun_over_ucx(all_${program} ${program} * CONFIGURATIONS ucx)
+    rerun_over_ucx(${program}_apart ${program} *TCP* CONFIGURATIONS ucx)
+    rerun_over_ucx(${program}_mixed ${program} *MIXED* CONFIGURATIONS ucx)
   endforeach()
 endforeach()
+
+# These make hosts of their own.
+rerun_over_ucx(elastic_partitions elastic_partitions * CONFIGURATIONS ucx)
+rerun_over_ucx(kv_hosts kv_hosts * CONFIGURATIONS ucx)

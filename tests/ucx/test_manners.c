@@ -13,7 +13,9 @@
 #define EAGERLY .env = {"PLAIT_TRANSPORTS=ucx"}
 #define IN_CRATES "PLAIT_TRANSPORTS=ucx", "UCX_TCP_TX_SEG_SIZE=8k", "UCX_RNDV_THRESH=16k"
 #define BY_RENDEZVOUS .env = {IN_CRATES}
-#define BY_READING .env = {IN_CRATES, "UCX_TLS=tcp,cma", "UCX_RNDV_SCHEME=get_zcopy"}
+#define BY_READING                                                                                 \
+    .env = {IN_CRATES, "UCX_TLS=tcp,cma", "UCX_RNDV_SCHEME=get_zcopy",                             \
+            "UCX_CMA_MEMORY_INVALIDATE=y"}
 
 #define IN_EACH_WAY(function, count)                                                               \
     JOB(function, count, TCP4, EAGERLY), JOB(function, count, TCP4, BY_RENDEZVOUS),                \
