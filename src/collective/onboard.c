@@ -184,23 +184,18 @@ static void take_offers(const onboard *o)
 
 /* ---- Stepping ---- */
 
-/* One flag stands in for all the ranks' bells, in the same protocol as a bell's. */
-static void wake_sleepers(const onboard *o)
+static int awaited_rank(const onboard *o)
 {
-    atomic_bool *dozing = &o->comm->board.head->dozing;
-    atomic_thread_fence(memory_order_seq_cst);
-    if (!atomic_load_explicit(dozing, memory_order_relaxed) || !atomic_exchange(dozing, false))
-        return;
-    for (int r = 0; r < o->comm->size; r++)
-        bell_ring(o->comm->members[r].peer->bell);
+    const exchange *x = o->exchange;
+    return o->in_rounds || o->heard == x->size ? ANY_RANK : rank_after(x, x->rank, o->heard);
 }
 
 plait_status onboard_step(onboard *o, waiter *w, progress *made)
 {
-    if (w->phase == WAIT_DOZING) {
-        o->comm->board.head->dozing = true;
-        atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in wake_sleepers */
-    }
+    const bool is_dozing = w->phase == WAIT_DOZING;
+    const int awaited = is_dozing ? awaited_rank(o) : ANY_RANK;
+    if (is_dozing)
+        board_doze(o->comm, awaited);
     const plait_status status = hear(o, w);
     const bool heard_all = o->heard == o->exchange->size;
 
@@ -218,8 +213,10 @@ plait_status onboard_step(onboard *o, waiter *w, progress *made)
 
     /* Last, so that the fence does not stand between our stores and the loads that follow them. */
     if (o->has_news)
-        wake_sleepers(o);
+        board_wake(o->comm);
     o->has_news = false;
+    if (is_dozing && awaited_rank(o) != awaited)
+        wait_at_most(w, w->now); /* it must say so, and look again, before it sleeps */
     return status;
 }
 

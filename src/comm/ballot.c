@@ -4,16 +4,18 @@
 #include "base/text.h"
 #include "comm/consensus.h"
 #include "comm/health.h"
+#include "comm/neighbours.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define TICK (20 * MILLISECOND)
+/* In a large group a round takes longer, and impatience would have every pair connect. */
+#define LONG_TICK (250 * MILLISECOND)
+#define REDIAL_PERIOD (500 * MILLISECOND)
 /* After the deadline has ruled out those who never came, the rest still need time to vote. */
 #define MOST_VOTING_TIME (2 * SECOND)
 #define LEAST_VOTING_TIME (200 * MILLISECOND)
-
-enum { TICKS_PER_REDIAL = 25 };
 
 typedef struct ballot {
     list_node node;
@@ -24,8 +26,9 @@ typedef struct ballot {
     unsigned ticks;
     instant deadline; /* 0 until this rank votes */
     instant timeout;
-    bool is_awaited;
+    bool is_awaited, is_updating;
     atomic_bool is_decided;
+    bool is_reached[]; /* by rank, in a large group */
 } ballot;
 
 /* The consensus's message follows it. */
@@ -95,6 +98,8 @@ static void send_vote(void *context, int to, const void *message, size_t bytes)
     vote_header *vote = allocate(sizeof(*vote) + bytes);
     if (vote == NULL)
         return; /* as if it were lost */
+    if (consensus_is_public(b->consensus) && b->comm->board.head != NULL)
+        b->comm->board.head->has_public_votes = true;
     *vote = (vote_header){b->comm->id, b->which, b->comm->rank, to};
     memcpy(vote + 1, message, bytes);
     post(b->comm->members[to].peer, NOTICE_VOTE, vote, sizeof(*vote) + bytes);
@@ -133,11 +138,42 @@ static void close_ballot(ballot *b)
     free(b);
 }
 
+static void reach(const ballot *b, int rank)
+{
+    if (b->which == SHRINK_BALLOT && b->is_awaited)
+        comm_renew_member(b->comm, rank);
+    peer_connect(b->comm->members[rank].peer);
+    health_look_for_locked(b->comm, rank);
+}
+
+/* A large group connects only the pairs that the machine has come to need. False if none is new. */
+static bool reach_newly_needed(ballot *b)
+{
+    bool is_any_new = false;
+    for (int r = 0; r < b->comm->size && comm_is_large(b->comm); r++) {
+        if (b->is_reached[r] || !consensus_needs(b->consensus, r))
+            continue;
+        b->is_reached[r] = is_any_new = true;
+        const bool was_connected = comm_is_connected(b->comm, r);
+        reach(b, r);
+        if (!was_connected)
+            consensus_brief(b->consensus, r);
+    }
+    return is_any_new;
+}
+
 static void update(ballot *b)
 {
-    for (int r = 0; r < b->comm->size && !b->is_decided; r++)
-        if (r != b->comm->rank)
-            consensus_learn(b->consensus, r, standing_of(b, r));
+    if (b->is_updating) /* a dial that failed at once; the loop below will come to it */
+        return;
+    b->is_updating = true;
+    do {
+        for (int r = 0; r < b->comm->size && !b->is_decided; r++)
+            if (r != b->comm->rank)
+                consensus_learn(b->consensus, r, standing_of(b, r));
+    } while (reach_newly_needed(b));
+    b->is_updating = false;
+
     const verdict *v = consensus_verdict(b->consensus);
     if (v == NULL || b->is_decided)
         return;
@@ -156,16 +192,17 @@ void ballots_update(plait_comm *comm)
         update(b);
 }
 
-/* Everyone must be in touch with everyone, if only to learn who is silent. */
+/* In a small group everyone is in touch with everyone, if only to learn who is silent. */
 static void reach_all(const ballot *b)
 {
-    plait_comm *comm = b->comm;
-    for (int r = 0; r < comm->size; r++) {
-        if (b->which == SHRINK_BALLOT && b->is_awaited)
-            comm_renew_member(comm, r);
-        peer_connect(comm->members[r].peer);
-        health_look_for_locked(comm, r);
-    }
+    for (int r = 0; r < b->comm->size; r++)
+        if (!comm_is_large(b->comm) || b->is_reached[r])
+            reach(b, r);
+}
+
+static instant tick_length(const ballot *b)
+{
+    return comm_is_large(b->comm) ? LONG_TICK : TICK;
 }
 
 static void tick(timer *t)
@@ -176,11 +213,11 @@ static void tick(timer *t)
         close_ballot(b);
     if (abandoned)
         return;
-    if (++b->ticks % TICKS_PER_REDIAL == 0)
+    if (++b->ticks % (REDIAL_PERIOD / tick_length(b)) == 0)
         reach_all(b);
     consensus_tick(b->consensus);
     update(b);
-    timer_set(&b->tick, TICK, tick);
+    timer_set(&b->tick, tick_length(b), tick);
 }
 
 /* NULL for want of memory. */
@@ -189,7 +226,7 @@ static ballot *open_ballot(plait_comm *comm, uint64_t which)
     list_each (ballot, b, &comm->ballots)
         if (b->which == which)
             return b;
-    ballot *b = allocate(sizeof(*b));
+    ballot *b = allocate(sizeof(*b) + comm->size * sizeof(bool));
     if (b == NULL ||
         consensus_create(comm->rank, comm->size, send_vote, b, &b->consensus) != PLAIT_OK) {
         free(b);
@@ -199,7 +236,7 @@ static ballot *open_ballot(plait_comm *comm, uint64_t which)
     b->which = which;
     list_append(&comm->ballots, &b->node);
     /* A listener too must be able to pass on what it hears. */
-    for (int r = 0; r < comm->size; r++)
+    for (int r = 0; r < comm->size && !comm_is_large(comm); r++)
         peer_connect(comm->members[r].peer);
     update(b);
     return b;
@@ -265,7 +302,7 @@ static plait_status cast_locked(plait_comm *comm, uint64_t which, uint64_t numbe
     update(b);
     consensus_join(b->consensus, number);
     update(b);
-    timer_set(&b->tick, TICK, tick);
+    timer_set(&b->tick, tick_length(b), tick);
     if (out != NULL)
         *out = b;
     return PLAIT_OK;
@@ -323,8 +360,8 @@ plait_status ballot_vote(plait_comm *comm, uint64_t which, uint64_t number, inst
         return status;
 
     /* Polite, since the control thread does the work, perhaps on this core. */
-    const instant until =
-        b->deadline + (instant)max_size(LEAST_VOTING_TIME, min_size(timeout, MOST_VOTING_TIME));
+    const instant until = b->deadline + tick_length(b) +
+                          (instant)max_size(LEAST_VOTING_TIME, min_size(timeout, MOST_VOTING_TIME));
     for (waiter w = {.polite = true};
          !b->is_decided && !comm->dropped && !comm->has_left && clock_now() < until;) {
         if (wait_interrupted(&w))
@@ -344,11 +381,12 @@ void ballot_move_on(plait_comm *comm, const int *ranks, int count)
 {
     control_lock();
     comm->moved_on = true;
+    const bool tells_all = !comm_is_large(comm) || comm->rank == ranks[0];
     for (int r = 0, next = 0; r < comm->size; r++) {
         const member *m = &comm->members[r];
         if (next < count && ranks[next] == r)
             next++;
-        else if (!m->has_left)
+        else if (!m->has_left && (tells_all || comm_is_connected(comm, r)))
             peer_notify(m->peer, NOTICE_DROPPED, &(dropping){comm->id, r}, sizeof(dropping), -1);
     }
     control_unlock();

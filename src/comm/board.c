@@ -1,19 +1,23 @@
 #include "comm/board.h"
 
-#include "comm/comm.h"
+#include "comm/neighbours.h"
+
+#include <fcntl.h>
 
 typedef struct board_notice {
-    uint64_t comm, rank;
+    uint64_t comm;
+    uint32_t rank, is_passed_on;
 } board_notice;
 
 typedef struct layout {
-    size_t notes_at, note_stride, slots_at, slot_bytes, bytes;
+    size_t awaited_at, notes_at, note_stride, slots_at, slot_bytes, bytes;
 } layout;
 
 static layout lay_out(size_t ranks)
 {
     layout l;
-    l.notes_at = sizeof(board_head) + ranks * sizeof(seat);
+    l.awaited_at = sizeof(board_head) + ranks * sizeof(seat);
+    l.notes_at = round_up(l.awaited_at + ranks * sizeof(uint32_t), APART);
     /* An odd multiple, so that the ranks' notes spread over the cache's sets. */
     l.note_stride =
         round_up(2 * CACHE_LINE + ranks * NOTE_BYTES_PER_RANK + NOTE_PAYLOAD_BYTES, 2 * APART) +
@@ -25,14 +29,24 @@ static layout lay_out(size_t ranks)
     return l;
 }
 
+static plait_status unpack(parcel *sent, int fd, bool is_passed_on)
+{
+    sent->fd = is_passed_on ? fd_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0)) : -1;
+    if (is_passed_on && sent->fd < 0)
+        return fail_errno("this process cannot take its shared memory");
+    return shm_map(fd, SHM_WRITE, &sent->map);
+}
+
 /* It may come before its communicator exists, so it waits with the peer. */
 static void board_received(peer *from, const void *body, int fd)
 {
     const board_notice *notice = body;
     parcel *sent = allocate(sizeof(*sent));
-    const plait_status status = sent != NULL ? shm_map(fd, SHM_WRITE, &sent->map) : PLAIT_ERR_NOMEM;
+    const plait_status status =
+        sent != NULL ? unpack(sent, fd, notice->is_passed_on) : PLAIT_ERR_NOMEM;
     if (status != PLAIT_OK) {
-        free(sent);
+        if (sent != NULL)
+            parcel_free(sent);
         peer_drop(from, fail(status, "is cut off: %s", plait_last_error()));
         return;
     }
@@ -47,38 +61,61 @@ __attribute__((constructor)) static void at_load(void)
     peer_handle(NOTICE_BOARD, sizeof(board_notice), board_received);
 }
 
+/* In a large group the board goes down a binomial tree, whose edges join neighbours. */
+static int giver_to(const plait_comm *comm, int rank)
+{
+    return comm_is_large(comm) ? rank & (rank - 1) : 0;
+}
+
+static void pass_on(const plait_comm *comm, int fd)
+{
+    for (int r = comm->rank + 1; r < comm->size; r++)
+        if (giver_to(comm, r) == comm->rank)
+            peer_notify(comm->members[r].peer, NOTICE_BOARD,
+                        &(board_notice){comm->id, r, comm_is_large(comm)}, sizeof(board_notice),
+                        fd);
+}
+
 static plait_status make_and_send(plait_comm *comm)
 {
     int fd;
     const plait_status status =
         shm_create("plait-board", lay_out(comm->size).bytes, SHM_WRITE, &fd, &comm->board.map);
-    for (int r = 1; r < comm->size && status == PLAIT_OK; r++)
-        peer_notify(comm->members[r].peer, NOTICE_BOARD, &(board_notice){comm->id, r},
-                    sizeof(board_notice), fd);
+    if (status == PLAIT_OK)
+        pass_on(comm, fd);
     fd_close(fd);
     return status;
 }
 
-static void claim(plait_comm *comm)
+static parcel *find_parcel(const plait_comm *comm)
 {
-    list_each (parcel, sent, &comm->members[0].peer->boards) {
-        if (sent->comm == comm->id && sent->rank == comm->rank) {
-            comm->board.map = sent->map;
-            list_remove(&sent->node);
-            free(sent);
-            return;
-        }
-    }
+    const peer *giver = comm->members[giver_to(comm, comm->rank)].peer;
+    if (giver != NULL)
+        list_each (parcel, sent, &giver->boards)
+            if (sent->comm == comm->id && sent->rank == comm->rank)
+                return sent;
+    return NULL;
 }
 
-/* Using the board means ringing everyone's bell. A rank that has come and gone still counts. */
+static void claim(plait_comm *comm)
+{
+    parcel *sent = find_parcel(comm);
+    if (sent == NULL)
+        return;
+    pass_on(comm, sent->fd);
+    comm->board.map = sent->map;
+    sent->map = (mapping){0};
+    parcel_free(sent);
+}
+
+/* Using the board means hearing of failures, and ringing bells. A rank that has come and gone
+ * still counts. */
 static bool all_within_reach(const plait_comm *comm)
 {
-    for (int r = 0; r < comm->size; r++) {
-        const peer *p = comm->members[r].peer;
-        if (!(p->gone_since == 0 ? peer_is_ready(p) : p->bell != NULL))
+    for (const member *m = comm->members; m < comm->members + comm->size; m++)
+        if (m->is_neighbour &&
+            !(m->peer->gone_since == 0 ? peer_is_ready(m->peer) : m->peer->bell != NULL))
             return false;
-    }
     return true;
 }
 
@@ -100,7 +137,8 @@ plait_status board_open(plait_comm *comm)
                      b->map.base + l.notes_at,
                      b->map.base + l.slots_at,
                      l.note_stride,
-                     l.slot_bytes};
+                     l.slot_bytes,
+                     (_Atomic uint32_t *)(b->map.base + l.awaited_at)};
     }
     control_unlock();
     return status;
@@ -108,18 +146,51 @@ plait_status board_open(plait_comm *comm)
 
 void board_close(plait_comm *comm)
 {
-    if (comm->board.map.base == NULL && comm->members[0].peer != NULL)
-        claim(comm);
+    parcel *unclaimed = find_parcel(comm);
+    if (unclaimed != NULL)
+        parcel_free(unclaimed);
     shm_unmap(&comm->board.map);
 }
 
 void boards_discard(peer *sender, uint64_t comm)
 {
-    list_each (parcel, sent, &sender->boards) {
-        if (sent->comm != comm)
-            continue;
-        shm_unmap(&sent->map);
-        list_remove(&sent->node);
-        free(sent);
+    list_each (parcel, sent, &sender->boards)
+        if (sent->comm == comm)
+            parcel_free(sent);
+}
+
+/* ---- Sleeping. A few ranks share one flag; of many, only those concerned are woken. ---- */
+
+/* 0 stands for a rank that is awake. */
+static uint32_t mark_of(int rank)
+{
+    return rank - ANY_RANK + 1;
+}
+
+void board_doze(plait_comm *comm, int rank)
+{
+    if (comm_is_large(comm))
+        comm->board.awaited[comm->rank] = mark_of(rank);
+    else
+        comm->board.head->dozing = true;
+    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in board_wake */
+}
+
+void board_wake(plait_comm *comm)
+{
+    atomic_bool *dozing = &comm->board.head->dozing;
+    atomic_thread_fence(memory_order_seq_cst); /* so the loads below can be relaxed */
+    if (comm_is_large(comm)) {
+        for (int r = 0; r < comm->size; r++) {
+            _Atomic uint32_t *awaited = &comm->board.awaited[r];
+            const uint32_t mark = atomic_load_explicit(awaited, memory_order_relaxed);
+            if ((mark == mark_of(comm->rank) || mark == mark_of(ANY_RANK)) &&
+                atomic_exchange(awaited, 0) != 0)
+                peer_ring(comm->members[r].peer);
+        }
+    } else if (atomic_load_explicit(dozing, memory_order_relaxed) &&
+               atomic_exchange(dozing, false)) {
+        for (int r = 0; r < comm->size; r++)
+            peer_ring(comm->members[r].peer);
     }
 }

@@ -28,6 +28,7 @@ typedef struct seat {
 typedef struct board_head {
     alignas(APART) atomic_bool dozing; /* some rank may be asleep */
     _Atomic uint64_t revoked; /* the first exchange in which a lent buffer was taken back; or 0 */
+    atomic_bool has_public_votes; /* set before one is sent: see comm_witnessed_death */
     seat seats[];
 } board_head;
 
@@ -36,9 +37,10 @@ typedef struct board {
     board_head *head; /* NULL if the group has no board */
     char *notes, *slots;
     size_t note_stride, slot_bytes;
+    _Atomic uint32_t *awaited; /* by rank, in a large group: whose news it is asleep for */
 } board;
 
-/* Polls until the board is there, which rank 0 makes and sends. The members must all be local. */
+/* Polls until the board is there, which rank 0 makes. The members must all be local. */
 plait_status board_open(plait_comm *comm);
 
 /* Needs the control lock. */
@@ -47,6 +49,12 @@ void board_close(plait_comm *comm);
 /* Drops the boards that a rank which has left had sent, and nobody claimed. Likewise. */
 struct peer;
 void boards_discard(struct peer *sender, uint64_t comm);
+
+/* Sleeping, in the same protocol as a bell's. A rank that may sleep until `rank`, or ANY_RANK, has
+ * news says so before its last look; whoever has stored news then wakes the sleepers. */
+enum { ANY_RANK = -1 };
+void board_doze(plait_comm *comm, int rank);
+void board_wake(plait_comm *comm);
 
 static inline char *board_note(const board *b, int rank, uint64_t number)
 {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "comm/ballot.h"
 #include "comm/health.h"
+#include "comm/neighbours.h"
 #include "comm/recorder.h"
 #include "kernel/kernel.h"
 #include "transport/link.h"
@@ -163,11 +164,10 @@ static void take_seats(plait_comm *comm, uint64_t id)
 {
     comm->id = id;
     list_append(&seated_comms, &comm->node);
-    for (int r = 0; r < comm->size; r++) {
-        peer_attach(comm->members[r].peer);
+    neighbours_connect(comm);
+    for (int r = 0; r < comm->size; r++)
         if (comm->members[r].peer->gone_since != 0 || comm->members[r].peer->silent_since != 0)
             comm->troubled = true;
-    }
     health_catch_up(comm);
     notice_crowding(comm);
     recorder_comm_seated(comm);
@@ -188,6 +188,10 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
 bool comm_witnessed_death(const plait_comm *comm, int rank)
 {
     const peer *p = comm->members[rank].peer;
+    /* Its public vote may have been waiting for a connection to us. */
+    if (!comm->members[rank].is_neighbour && comm->board.head != NULL &&
+        comm->board.head->has_public_votes)
+        return false;
     return p->is_dead &&
            (p->parting == PARTED_WHOLLY || (p->parting == PARTED_UNMET && !comm->doubts_network));
 }

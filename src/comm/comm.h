@@ -18,7 +18,8 @@ typedef struct member {
     int host;
     int original_rank; /* before the shrinks that led here */
     bool was_lost;     /* and `peer` is a new attempt to reach it */
-    bool loss_told;
+    bool is_neighbour; /* see neighbours.h */
+    bool loss_told, silence_told;
     atomic_bool looked_for;
     atomic_bool is_blamed; /* for the communicator's error, here or where that began */
 
@@ -74,8 +75,9 @@ struct plait_comm {
     failure error;
     _Atomic uint64_t failed_call;
     instant failed_at;
-    instant inquiry_ends;
+    instant inquiry_ends, asked_at; /* our own inquiry, and the last of another rank's */
     atomic_bool aborted, has_left;
+    uint64_t first_call_deserted; /* as far as this rank has told its neighbours; 0 for none */
 
     /* See ballot.h. */
     list ballots;

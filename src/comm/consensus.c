@@ -303,6 +303,24 @@ void consensus_tick(consensus *c)
         gossip(c);
 }
 
+void consensus_brief(consensus *c, int rank)
+{
+    tell(c, rank);
+}
+
+bool consensus_needs(const consensus *c, int rank)
+{
+    if (c->own.decided || set_has(c->dead, rank))
+        return false;
+    return c->own.in_public || consensus_leads(c) ||
+           (rank == ballot_leader(c->own.ballot) && set_has(c->joined, c->rank));
+}
+
+bool consensus_is_public(const consensus *c)
+{
+    return c->own.in_public;
+}
+
 const verdict *consensus_verdict(const consensus *c)
 {
     return c->own.decided ? &c->outcome : NULL;

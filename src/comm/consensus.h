@@ -48,6 +48,15 @@ void consensus_learn(consensus *c, int rank, standing news);
 /* Call it now and then: it sends again whatever may have been lost. */
 void consensus_tick(consensus *c);
 
+/* Sends all that this member knows to one that it has only now come in touch with. */
+void consensus_brief(consensus *c, int rank);
+
+/* Whether messages to `rank` matter: those between a member and the leader, and public votes.
+ * Others only spread news, for which any connected graph will do. */
+bool consensus_needs(const consensus *c, int rank);
+
+bool consensus_is_public(const consensus *c);
+
 /* NULL until there is one. By then it has been sent to every member not known dead. */
 const verdict *consensus_verdict(const consensus *c);
 

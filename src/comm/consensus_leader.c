@@ -110,6 +110,7 @@ bool consensus_lead(consensus *c)
         if (!have_proposal && !choose_members(c))
             return false;
         c->own.proposed = c->own.ballot;
+        c->ballot_ticks = 0;
     }
     c->vote_changed = true;
     return true;

@@ -35,7 +35,7 @@ struct consensus {
 
     bool vote_changed;    /* since it was last announced */
     bool leader_needs_us; /* it lacks something else that we know */
-    int ballot_ticks;     /* since this ballot began */
+    int ballot_ticks;     /* since this ballot began, or its leader proposed */
     int leaderless_ticks; /* since its leader was last of use */
     int backoff_ticks;    /* grows with each takeover, so that rivals let one of them finish */
     int gossip_cursor;

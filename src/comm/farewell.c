@@ -3,6 +3,7 @@
 
 #include "base/interrupt.h"
 #include "comm/ballot.h"
+#include "comm/neighbours.h"
 #include "transport/link.h"
 
 /* Only a peer that is stopped, with its socket full, ever takes this long. */
@@ -23,12 +24,32 @@ static successor successor_if(bool moved_on)
     return moved_on ? MAY_HAVE_SUCCESSOR : NO_SUCCESSOR;
 }
 
+/* An abort concerns also the members that have no connection to the rank. So does the departure
+ * that dooms the earliest call, where a large group could be long in finding it by itself. */
+static bool is_worth_relaying(plait_comm *comm, const farewell *words)
+{
+    if (words->aborted || !comm_is_large(comm))
+        return words->aborted && !comm_is_meshed(comm);
+    if (words->calls_done == 0 || words->calls_done == NOT_A_CALL ||
+        (comm->first_call_deserted != 0 && comm->first_call_deserted <= words->calls_done))
+        return false;
+    comm->first_call_deserted = words->calls_done;
+    return true;
+}
+
+static bool is_hearsay(const farewell *words)
+{
+    return words->successor == SUCCESSOR_UNKNOWN && words->calls_done != NOT_A_CALL;
+}
+
 static void apply_farewell(plait_comm *comm, const farewell *words)
 {
     if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
         words->rank == (uint32_t)comm->rank)
         return;
     member *m = &comm->members[words->rank];
+    if (is_hearsay(words) && !words->aborted && m->peer->voice != NULL)
+        return; /* its own farewell says how much it has sent us */
     if (m->successor == SUCCESSOR_UNKNOWN)
         m->successor = words->successor;
     if (m->has_left) {
@@ -39,8 +60,7 @@ static void apply_farewell(plait_comm *comm, const farewell *words)
     m->link_bytes = words->link_bytes;
     m->aborted = words->aborted;
     m->has_left = comm->troubled = true;
-    /* An abort concerns also the members that have no connection to the rank. */
-    if (words->aborted && comm->hosts != 1) {
+    if (is_worth_relaying(comm, words)) {
         farewell relayed = *words;
         relayed.link_bytes = 0;
         relayed.successor = SUCCESSOR_UNKNOWN; /* hearsay, which may have overtaken its votes */
@@ -59,8 +79,7 @@ static void farewell_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     const farewell *words = body;
-    if (words->rank == 0)
-        boards_discard(from, words->comm);
+    boards_discard(from, words->comm);
     if (words->calls_done == 0)
         early.words[early.count++ % COUNT_OF(early.words)] = *words;
     list_each (plait_comm, comm, &seated_comms)
@@ -94,7 +113,7 @@ static void search_received(peer *from, const void *body, int fd)
 void health_look_for_locked(plait_comm *comm, int rank)
 {
     /* Unless the group has formed here, a rank that does not know it may only be slow. */
-    if (comm->hosts > 1 && comm->calls_done > 0 &&
+    if (!comm_is_meshed(comm) && comm->calls_done > 0 &&
         !atomic_exchange(&comm->members[rank].looked_for, true))
         peer_notify(comm->members[rank].peer, NOTICE_SEARCH,
                     &(farewell){.comm = comm->id, .rank = rank}, sizeof(farewell), -1);
@@ -102,7 +121,7 @@ void health_look_for_locked(plait_comm *comm, int rank)
 
 void health_look_for(plait_comm *comm, int rank)
 {
-    if (comm->hosts == 1 || comm->members[rank].looked_for)
+    if (comm_is_meshed(comm) || comm->members[rank].looked_for)
         return;
     control_lock();
     health_look_for_locked(comm, rank);
@@ -171,7 +190,7 @@ static void exit_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     list_each (plait_comm, comm, &seated_comms)
-        for (int r = 0; r < comm->size && comm->hosts != 1; r++)
+        for (int r = 0; r < comm->size && !comm_is_meshed(comm); r++)
             if (comm->members[r].peer == from)
                 apply_farewell(comm, &(farewell){comm->id, NOT_A_CALL, *(const uint64_t *)body, r,
                                                  .successor = SUCCESSOR_UNKNOWN});

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "comm/ballot.h"
+#include "comm/neighbours.h"
 #include "comm/recorder.h"
 #include "transport/link.h"
 
@@ -138,8 +139,9 @@ void health_drop(plait_comm *comm)
     bell_ring(self.bell);
 }
 
-/* Across hosts most members have no connection to one that is lost, so they are told. That is no
- * proof of a death, which only travels inside a ballot, together with the dead rank's votes. */
+/* Across hosts, and among many ranks of one, most members have no connection to one that is lost,
+ * so they are told. That is no proof of a death, which only travels inside a ballot, together with
+ * the dead rank's votes. */
 static void member_changed(peer *p)
 {
     /* One that never reached it cannot know whether it said farewell to the others. */
@@ -148,7 +150,7 @@ static void member_changed(peer *p)
         !p->is_local && (p->silent_since != 0 ||
                          (p->gone_since != 0 && p->parting == PARTED_BLIND && !p->gone_by_report));
     list_each (plait_comm, comm, &seated_comms) {
-        bool is_member = false, is_news = false;
+        bool is_member = false, is_news = false, fell_silent = false;
         for (member *m = comm->members; m < comm->members + comm->size; m++) {
             if (m->peer != p || m->has_left)
                 continue;
@@ -156,9 +158,13 @@ static void member_changed(peer *p)
             comm->doubts_network |= is_out_of_touch;
             is_news |= is_lost && !m->loss_told;
             m->loss_told |= is_lost;
+            fell_silent |= p->silent_since != 0 && !m->silence_told;
+            m->silence_told = p->silent_since != 0;
         }
-        if (is_news && comm->hosts != 1)
+        if (is_news && !comm_is_meshed(comm))
             comm_tell_connected(comm, NOTICE_VANISHED, &p->card.id, sizeof(p->card.id));
+        if (fell_silent && comm->hosts == 1 && comm_is_large(comm))
+            comm_tell_connected(comm, NOTICE_SILENT, &p->card.id, sizeof(p->card.id));
         if (is_member)
             ballots_update(comm);
     }
@@ -171,13 +177,22 @@ static void vanishing_received(peer *from, const void *body, int fd)
     if (lost == NULL || lost->introduced || lost->voice != NULL)
         return; /* our own connection will tell, after its last words */
     lost->gone_by_report = true;
-    peer_drop(lost, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
+    peer_drop(lost, fail(PLAIT_ERR_PEER, lost->is_local ? "died" : DIED_FAR_AWAY));
+}
+
+static void silence_received(peer *from, const void *body, int fd)
+{
+    (void)from, (void)fd;
+    peer *quiet = peer_find(*(const uint64_t *)body);
+    if (quiet != NULL)
+        peer_report_silent(quiet);
 }
 
 __attribute__((constructor)) static void at_load(void)
 {
     peer_handle(NOTICE_FAILED, sizeof(failure_notice), failure_received);
     peer_handle(NOTICE_VANISHED, sizeof(uint64_t), vanishing_received);
+    peer_handle(NOTICE_SILENT, sizeof(uint64_t), silence_received);
     peer_handle_change(member_changed);
 }
 

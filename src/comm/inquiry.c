@@ -3,11 +3,13 @@
 #include "comm/health.h"
 
 #include "base/text.h"
+#include "comm/neighbours.h"
 #include "comm/recorder_ring.h"
 
 #include <inttypes.h>
 
 #define ANSWER_PATIENCE (500 * MILLISECOND)
+#define TURN (100 * MILLISECOND)
 
 enum { MOST_RANKS_NAMED = 5 };
 
@@ -23,7 +25,9 @@ static void question_received(peer *from, const void *body, int fd)
 {
     (void)fd;
     inquiry answer = *(const inquiry *)body;
-    const plait_comm *comm = comm_find(answer.comm, answer.asked);
+    plait_comm *comm = comm_find(answer.comm, answer.asked);
+    if (comm != NULL && answer.asker != answer.asked)
+        comm->asked_at = clock_now();
     answer.whereabouts = comm != NULL && !comm->has_left ? PRESENT : UNAWARE;
     answer.calls_entered = comm != NULL ? comm->calls_entered : 0;
     answer.last_call = (signature){.kind = CALL_KINDS};
@@ -125,17 +129,31 @@ static plait_status report(const plait_comm *comm, uint64_t call, const char *wh
                 comm->timeout / MILLISECOND, what, findings);
 }
 
+/* If all of a large group asked at once, every pair would connect. So its ranks take turns, twice
+ * as many each time, and those that have been asked wait for the asker's verdict. */
+static instant turn_to_ask(const plait_comm *comm, instant deadline)
+{
+    if (!comm_is_large(comm))
+        return deadline;
+    instant turn = deadline;
+    for (int before_us = comm->rank; before_us > 0; before_us /= 2)
+        turn += TURN;
+    return comm->asked_at + 2 * ANSWER_PATIENCE > turn ? turn + 2 * ANSWER_PATIENCE : turn;
+}
+
 plait_status health_time_out(plait_comm *comm, uint64_t call, const char *what, instant deadline,
                              waiter *w)
 {
     plait_status status = PLAIT_OK;
     control_lock();
     /* Operations share an inquiry, but not one that ended before their deadline. */
-    if (comm->inquiry_ends < deadline)
+    const instant turn = turn_to_ask(comm, deadline);
+    if (comm->inquiry_ends < deadline && w->now >= turn)
         ask_all(comm, w->now);
-    if (w->now >= comm->inquiry_ends || all_have_answered(comm))
+    const bool has_asked = comm->inquiry_ends >= deadline;
+    if (has_asked && (w->now >= comm->inquiry_ends || all_have_answered(comm)))
         status = report(comm, call, what);
-    wait_at_most(w, comm->inquiry_ends);
+    wait_at_most(w, has_asked ? comm->inquiry_ends : turn);
     control_unlock();
     return status;
 }

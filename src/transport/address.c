@@ -14,7 +14,6 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
 
 typedef union any_sockaddr {
     struct sockaddr any;
@@ -81,15 +80,19 @@ static ip_address from_sockaddr(const struct sockaddr *from)
     return ip;
 }
 
+socklen_t address_of_unix_name(uint64_t name, struct sockaddr_un *out)
+{
+    *out = (struct sockaddr_un){.sun_family = AF_UNIX};
+    const size_t length = strlen(address_text(&(address){.unix_name = name}, out->sun_path));
+    out->sun_path[0] = '\0'; /* in place of the @ */
+    return offsetof(struct sockaddr_un, sun_path) + length;
+}
+
 static socklen_t to_sockaddr(const address *where, any_sockaddr *to)
 {
     memset(to, 0, sizeof(*to));
-    if (where->unix_name != 0) {
-        to->local.sun_family = AF_UNIX;
-        const size_t length = strlen(address_text(where, to->local.sun_path));
-        to->local.sun_path[0] = '\0'; /* in place of the @ */
-        return offsetof(struct sockaddr_un, sun_path) + length;
-    }
+    if (where->unix_name != 0)
+        return address_of_unix_name(where->unix_name, &to->local);
     if (address_is_ipv4(&where->ip)) {
         to->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(where->ip.port)};
         memcpy(&to->v4.sin_addr, where->ip.ip + 12, 4);

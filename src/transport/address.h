@@ -4,6 +4,9 @@
 
 #include "base/util.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 enum { MAX_ADDRESSES = 4, ADDRESS_TEXT_BYTES = 64 };
 
 /* As sent between processes. IPv4 is mapped into IPv6, and port 0 marks an unused entry. */
@@ -46,6 +49,9 @@ bool address_is_unspecified(const ip_address *ip);
 bool address_is_loopback(const ip_address *ip);
 
 const char *address_text(const address *where, char text[ADDRESS_TEXT_BYTES]);
+
+/* Returns its length. */
+socklen_t address_of_unix_name(uint64_t name, struct sockaddr_un *out);
 
 /* Resolves "host:port". `*named` tells whether the host was a name, other than localhost, which
  * other machines may resolve differently. */

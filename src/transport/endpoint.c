@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/shm.h"
 #include "base/text.h"
+#include "transport/nameplate.h"
 #include "transport/path.h"
 #include "transport/peer_internal.h"
 #include "transport/ucx/ucx.h"
@@ -139,6 +140,8 @@ plait_status endpoint_open(void)
     if (status != PLAIT_OK)
         return status;
     status = listener_open(&listeners[0], &(address){.unix_name = own.id});
+    if (status == PLAIT_OK)
+        status = nameplate_open(own.id);
     if (status == PLAIT_OK && (own.transports & ALLOWS_TCP))
         status = listen_on_network(&own);
 
@@ -147,6 +150,7 @@ plait_status endpoint_open(void)
         status = ucx_start_if_needed();
     } else {
         listener_close(&listeners[0]);
+        nameplate_close();
         shm_unmap(&page);
         fd_close(bell_fd);
     }

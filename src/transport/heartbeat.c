@@ -75,6 +75,19 @@ void heartbeat_heard(peer *p)
     peer_changed(p);
 }
 
+void peer_report_silent(peer *p)
+{
+    if (!p->is_local || p->voice != NULL)
+        return;
+    p->holders++;
+    peer_connect(p);
+    if (p->voice != NULL && heart.period != 0) {
+        p->silent_since = clock_now();
+        peer_changed(p);
+    }
+    peer_release(p);
+}
+
 static void ping_received(peer *from, const void *body, int fd)
 {
     (void)body, (void)fd;

@@ -85,6 +85,14 @@ plait_status peer_hold(const card *who, const credential *job, peer **out)
     return PLAIT_OK;
 }
 
+void parcel_free(parcel *sent)
+{
+    list_remove(&sent->node);
+    shm_unmap(&sent->map);
+    fd_close(sent->fd);
+    free(sent);
+}
+
 /* A connected peer stays for the next communicator, so no close can cross with a new use. */
 void peer_release(peer *p)
 {
@@ -99,10 +107,8 @@ void peer_release(peer *p)
     shm_unmap(&p->bell_page);
     for (int i = 0; i < MAX_ARENAS; i++)
         shm_unmap(&p->arenas[i]);
-    list_each (parcel, unclaimed, &p->boards) {
-        shm_unmap(&unclaimed->map);
-        free(unclaimed);
-    }
+    list_each (parcel, unclaimed, &p->boards)
+        parcel_free(unclaimed);
     free(p->gone_reason);
     free(p);
 }

@@ -26,6 +26,7 @@ typedef enum notice_type {
     NOTICE_EXITING,
     NOTICE_FAILED, /* comm/health.c */
     NOTICE_VANISHED,
+    NOTICE_SILENT,
     NOTICE_WHERE, /* comm/inquiry.c */
     NOTICE_HERE,
     NOTICE_VOTE, /* comm/ballot.c */
@@ -99,7 +100,10 @@ typedef struct parcel {
     uint64_t comm;
     int rank;
     mapping map;
+    int fd; /* if it is to be passed on; else -1 */
 } parcel;
+
+void parcel_free(parcel *sent);
 
 /* Finds or makes the peer, and connects to nothing. */
 plait_status peer_hold(const card *who, const credential *job, peer **out);
@@ -113,6 +117,16 @@ static inline bool peer_is_self(const peer *p)
 /* Settles `is_local`: two processes are on one host if they can share memory, whatever their host
  * names. */
 void peer_attach(peer *p);
+
+/* Likewise, but leaves no connection. */
+void peer_locate(peer *p);
+
+/* Wakes a local peer, connected or not. Needs no lock. */
+void peer_ring(const peer *p);
+
+/* Takes another process's word that a local peer is silent, unless we are connected to it and can
+ * tell for ourselves. We are from then on. */
+void peer_report_silent(peer *p);
 
 /* Connects, if need be. A peer that cannot be reached becomes gone. */
 void peer_connect(peer *p);

@@ -2,6 +2,7 @@
 #include "transport/peer_internal.h"
 
 #include "transport/link.h"
+#include "transport/nameplate.h"
 #include "transport/path.h"
 
 static struct {
@@ -180,10 +181,34 @@ static bool needs_dialing(const peer *p)
     return p->voice == NULL && p->gone_since == 0 && !peer_is_self(p);
 }
 
+static bool may_attach(const peer *p)
+{
+    return needs_dialing(p) && !p->attach_failed &&
+           (p->card.transports & self.card.transports & ALLOWS_SHM);
+}
+
+void peer_locate(peer *p)
+{
+    if (!may_attach(p) || p->is_local)
+        return;
+    const plait_status status = nameplate_look_for(p->card.id, &p->is_local);
+    p->attach_failed = !p->is_local;
+    if (status != PLAIT_OK)
+        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+}
+
+void peer_ring(const peer *p)
+{
+    bell *mapped = p->bell;
+    if (mapped != NULL)
+        bell_ring(mapped);
+    else
+        nameplate_knock(p->card.id);
+}
+
 void peer_attach(peer *p)
 {
-    if (!needs_dialing(p) || p->attach_failed ||
-        !(p->card.transports & self.card.transports & ALLOWS_SHM))
+    if (!may_attach(p))
         return;
     const plait_status status = dial(p, route_make(p->card.id, NULL));
     p->attach_failed = status == PLAIT_ERR_PEER;
@@ -197,6 +222,11 @@ void peer_connect(peer *p)
     if (!needs_dialing(p))
         return;
     peer_watch(p);
+    if (p->is_local && !p->introduced && !has_unread_conn(p)) { /* it was here when located */
+        p->parting = PARTED_UNMET;
+        peer_drop(p, fail(PLAIT_ERR_PEER, "has exited or died"));
+        return;
+    }
     const plait_status status =
         p->card.transports & self.card.transports & ALLOWS_TCP
             ? dial(p, path_route(p))

@@ -5,7 +5,7 @@
 
 #include "probe.h"
 
-enum { MOST_HOSTS = 8 };
+enum { MOST_HOSTS = 32 };
 
 #define IP(...) run_program((const char *[]){"ip", __VA_ARGS__, NULL})
 

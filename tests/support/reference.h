@@ -5,7 +5,7 @@
 
 #include <plait/types.h>
 
-enum { TYPE_COUNT = PLAIT_E5M2 + 1, MOST_RANKS = 64 };
+enum { TYPE_COUNT = PLAIT_E5M2 + 1, MOST_RANKS = 256 };
 
 /* Stands for whatever plait_op_create_premul_sum gives out. */
 #define PREMUL_SUM ((plait_op)(PLAIT_BXOR + 1))
