@@ -134,13 +134,13 @@ static void start_transfer(scene *s, input *in)
 {
     const uint64_t blocks[] = {4, 0};
     const uint8_t choices = take_byte(in);
-    const plait_kv_part part = {.blocks = blocks, .block_count = choices & 1 ? 2 : 0};
+    const plait_kv_part some = {.blocks = blocks, .block_count = choices & 1 ? 2 : 0};
     const plait_kv_move move = {.size = sizeof(move),
                                 .cache = 1 + (choices & 1),
-                                .local = part,
+                                .local = some,
                                 .peer = PEER,
                                 .key = {.kind = PLAIT_KV_BLOCKS},
-                                .remote = part,
+                                .remote = some,
                                 .checksum = choices & 2,
                                 .layered = choices & 4};
     plait_kv_transfer_free(s->transfer);
