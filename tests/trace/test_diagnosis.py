@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from harness import wait_until
 from scenes import hanging, play, request_until, trace
 
 SUM = "all_reduce(count 8, f32, sum)"
@@ -74,9 +75,11 @@ def test_a_request_saves_dumps_on_both_sides(box):
     )
     with hanging(box, "wrong_tag", PLAIT_TRACE_PREFIX="theirs/") as pids:
         assert "Merged 3 dumps." in request_until(box, pids, [line], "ours").stdout
-    for folder in "ours", "theirs":
-        assert len(list((box.folder / folder).iterdir())) == 3
-        assert line in trace(box, folder).stdout
+        assert len(list((box.folder / "ours").iterdir())) == 3
+        assert line in trace(box, "ours").stdout
+        # A rank saves its own copy after it has answered.
+        wait_until(lambda: "Merged 3 dumps." in trace(box, "theirs").stdout)
+        wait_until(lambda: line in trace(box, "theirs").stdout)
 
 
 def test_a_request_to_a_process_without_plait(box):
