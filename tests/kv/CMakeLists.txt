@@ -8,6 +8,7 @@ add_topics(${topics})
 foreach(topic ${topics})
   target_link_libraries(test_kv_${topic} PRIVATE kv_rig)
 endforeach()
+target_sources(test_kv_failures PRIVATE tap.c)
 
 add_executable(kv_chaos chaos.c chaos_workers.c)
 target_link_libraries(kv_chaos PRIVATE test_support)

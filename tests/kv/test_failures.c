@@ -1,13 +1,9 @@
 /* Transfers that are caught in the middle: by a freeze, a kill, a cancel, a freed source or a cut
  * stream. Rank 0 owns the source and rank 1 pulls it. */
 #include "kv/rig.h"
+#include "kv/tap.h"
 
-#include <netinet/in.h>
-#include <poll.h>
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* More than a ring or a socket holds. */
 #define LARGE SLOTS(2, 1, 3 * MIB)
@@ -193,67 +189,17 @@ static void unlinking_a_frozen_peer_times_out(player *me)
     rig_close(&r);
 }
 
-/* ---- A relay that spoils what rank 0 sends ---- */
-
-typedef struct relay {
-    int listener;
-    struct sockaddr_in target;
-    size_t spoilt_byte;
-    bool cuts; /* or it flips a bit */
-} relay;
-
-static bool pass_on(const relay *r, int from, int to, size_t *passed)
+static plait_status pull_with_damage(rig *r, damage kind)
 {
-    char bytes[64 * KIB];
-    const ssize_t got = read(from, bytes, sizeof(bytes));
-    if (got <= 0)
-        return false;
-    if (passed != NULL && *passed <= r->spoilt_byte && r->spoilt_byte < *passed + got) {
-        if (r->cuts)
-            return false;
-        bytes[r->spoilt_byte - *passed] ^= 4;
-    }
-    if (passed != NULL)
-        *passed += got;
-    return send(to, bytes, got, MSG_NOSIGNAL) == got;
-}
-
-static void *run_relay(void *argument)
-{
-    const relay *r = argument;
-    const int near = accept(r->listener, NULL, NULL), far = socket(AF_INET, SOCK_STREAM, 0);
-    CHECK(near >= 0 && connect(far, (struct sockaddr *)&r->target, sizeof(r->target)) == 0);
-    struct pollfd ends[] = {{near, POLLIN, 0}, {far, POLLIN, 0}};
-    for (size_t passed = 0; poll(ends, 2, -1) > 0;)
-        if ((ends[0].revents && !pass_on(r, near, far, NULL)) ||
-            (ends[1].revents && !pass_on(r, far, near, &passed)))
-            break;
-    close(near);
-    close(far);
-    return NULL;
-}
-
-static plait_status pull_through_relay(rig *r, bool cuts)
-{
-    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    relay spoiler = {socket(AF_INET, SOCK_STREAM, 0), own, MIB + MIB / 2, cuts};
-    spoiler.target.sin_port = htons(strtol(strchr(r->address, ':') + 1, NULL, 10));
-    CHECK(bind(spoiler.listener, (struct sockaddr *)&own, sizeof(own)) == 0);
-    CHECK(listen(spoiler.listener, 1) == 0);
-    CHECK(getsockname(spoiler.listener, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) == 0);
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, run_relay, &spoiler) == 0);
-
-    OK(plait_kv_link(r->engine, 0, text("127.0.0.1:%d", ntohs(own.sin_port)), 0));
+    OK(plait_kv_link(r->engine, 0, r->address, 0));
+    tap_arrange(kind, MIB + 100 * KIB); /* far from any header */
     plait_kv_move move = pull_request;
-    move.checksum = !cuts;
+    move.checksum = kind == DAMAGE_FLIPPED_BIT;
     move.local.slot = 1;
     plait_kv_transfer *pull;
     OK(plait_kv_pull(r->engine, &move, &pull));
     plait_kv_wait(pull);
     OK(plait_kv_force_unlink(r->engine, 0));
-    pthread_join(thread, NULL);
-    close(spoiler.listener);
     return finish(pull);
 }
 
@@ -266,8 +212,8 @@ static void a_cut_or_spoilt_stream_fails_and_consumes_nothing(player *me)
         bind_key(&r, cache, 0, REQUEST(1));
     share(me, 0, r.address, sizeof(r.address));
     if (me->rank == 1) {
-        FAILS(pull_through_relay(&r, true), PLAIT_ERR_PEER, "engine 0", "network");
-        FAILS(pull_through_relay(&r, false), PLAIT_ERR_MISMATCH, "checksum");
+        FAILS(pull_with_damage(&r, DAMAGE_CUT), PLAIT_ERR_PEER, "engine 0", "network");
+        FAILS(pull_with_damage(&r, DAMAGE_FLIPPED_BIT), PLAIT_ERR_MISMATCH, "checksum");
         OK(plait_kv_link(r.engine, 0, r.address, 0));
         OK(plait_kv_pull(r.engine, MOVE(.cache = 1, .local = {.slot = 1}, .key = REQUEST(1)),
                          NULL));
