@@ -158,6 +158,7 @@ def main() -> None:
         sys.exit(f"bench: {error}")
 
     folder = options.build / "bench"
+    folder.mkdir(exist_ok=True)
     for suffix, render in (("json", as_json), ("md", as_markdown), ("svg", as_svg)):
         (folder / f"results.{suffix}").write_text(render(results), encoding="utf-8")
     if results.outcomes:

@@ -93,7 +93,7 @@ static paged open_cache(const kv_bench *bench, size_t tensors, size_t blocks, si
         kv_require(plait_kv_allocate(bench->engine, &desc, NULL, 0, NULL, &p.id));
     }
     for (size_t t = 0; t < tensors; t++) {
-        kv_require(plait_kv_get_tensor(bench->engine, p.id, 0, t, (void **)&p.tensor[t]));
+        kv_require(plait_kv_tensor(bench->engine, p.id, 0, t, (void **)&p.tensor[t]));
         uint64_t *next = (uint64_t *)p.tensor[t];
         for (size_t block = 0; block < blocks; block++)
             for (size_t word = 0; word < block_bytes / 8; word++)
@@ -167,8 +167,8 @@ static double time_socket(const kv_bench *bench, int socket, const paged *p, siz
 
 static plait_kv_link_info link_info(const kv_bench *bench)
 {
-    plait_kv_link_info info = {.size = sizeof(info)};
-    kv_require(plait_kv_get_link_info(bench->engine, !bench->rank, &info));
+    plait_kv_link_info info = PLAIT_KV_LINK_INFO_INIT;
+    kv_require(plait_kv_describe_link(bench->engine, !bench->rank, &info));
     return info;
 }
 

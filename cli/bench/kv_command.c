@@ -74,9 +74,9 @@ static void link_engines(request *r)
                                       .id = bench->rank,
                                       .link = r->tcp ? PLAIT_LINK_NETWORK : PLAIT_LINK_AUTO,
                                       .listen = bench->rank == 0 ? listen : NULL};
-    plait_kv_info info = {.size = sizeof(info)};
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
     kv_require(plait_kv_create(&options, &bench->engine));
-    kv_require(plait_kv_get_info(bench->engine, &info));
+    kv_require(plait_kv_describe(bench->engine, &info));
     kv_require(plait_broadcast(bench->comm, info.address, info.address, sizeof(info.address),
                                PLAIT_U8, 0, NULL));
     if (bench->rank == 1)

@@ -2,8 +2,8 @@
  * plait/kv_transfer.h moves them.
  *
  * A process may have any number of engines, and any thread may use one. They do not cross a fork.
- * Every struct that starts with `size` is set up by zeroing it and storing its sizeof there; a zero
- * field means the default. */
+ * A struct that starts with `size` starts from its _INIT macro, even if the call only fills it in.
+ * A zero field means the default. */
 #ifndef PLAIT_KV_H
 #define PLAIT_KV_H
 
@@ -11,6 +11,14 @@
 
 #define PLAIT_KV_MAX_DEVICES 16
 #define PLAIT_KV_ADDRESS_BYTES 64
+
+/* clang-format off */
+#ifdef __cplusplus
+#define PLAIT_KV_SIZED_(type) [] { type sized{}; sized.size = sizeof(type); return sized; }()
+#else
+#define PLAIT_KV_SIZED_(type) {.size = sizeof(type)}
+#endif
+/* clang-format on */
 
 typedef struct plait_kv plait_kv;
 
@@ -47,6 +55,8 @@ typedef struct plait_kv_options {
     bool events;                    /* keep events until plait_kv_next_event takes them */
 } plait_kv_options;
 
+#define PLAIT_KV_OPTIONS_INIT PLAIT_KV_SIZED_(plait_kv_options)
+
 PLAIT_API plait_status plait_kv_create(const plait_kv_options *options, plait_kv **out);
 
 /* Stops listening, cancels transfers and drops links for good, without waiting for any peer. The
@@ -81,7 +91,9 @@ typedef struct plait_kv_info {
     uint64_t keys_expired;
 } plait_kv_info;
 
-PLAIT_API plait_status plait_kv_get_info(plait_kv *engine, plait_kv_info *out);
+#define PLAIT_KV_INFO_INIT PLAIT_KV_SIZED_(plait_kv_info)
+
+PLAIT_API plait_status plait_kv_describe(plait_kv *engine, plait_kv_info *out);
 
 /* ---- Links. Either end of one may start transfers, any number at a time. ---- */
 
@@ -124,8 +136,10 @@ typedef struct plait_kv_link_info {
     uint64_t bytes_by_path[8];
 } plait_kv_link_info;
 
+#define PLAIT_KV_LINK_INFO_INIT PLAIT_KV_SIZED_(plait_kv_link_info)
+
 /* Asks nothing of the peer. PLAIT_ERR_NOT_LINKED if there is no link, and its error if it broke. */
-PLAIT_API plait_status plait_kv_get_link_info(plait_kv *engine, uint64_t peer,
+PLAIT_API plait_status plait_kv_describe_link(plait_kv *engine, uint64_t peer,
                                               plait_kv_link_info *out);
 
 #endif

@@ -41,11 +41,15 @@ typedef struct plait_kv_cache_desc {
     plait_access access; /* for peers */
 } plait_kv_cache_desc;
 
+#define PLAIT_KV_CACHE_DESC_INIT PLAIT_KV_SIZED_(plait_kv_cache_desc)
+
 typedef struct plait_kv_key_options {
     size_t size;
     uint64_t lease_ms; /* the key is removed after this long; 0 for never */
     uint32_t readers;  /* pulls of each tensor that consume a request key: 1, and at most 65535 */
 } plait_kv_key_options;
+
+#define PLAIT_KV_KEY_OPTIONS_INIT PLAIT_KV_SIZED_(plait_kv_key_options)
 
 /* Allocates a cache, not cleared, and binds `keys[i]` to slot i. A key of a paged cache names all
  * of it. A key that is bound already is PLAIT_ERR_EXISTS, and a full pool is PLAIT_ERR_NOMEM. On
@@ -80,12 +84,12 @@ PLAIT_API plait_status plait_kv_renew_key(plait_kv *engine, const plait_kv_key *
 /* An unknown key is fine. */
 PLAIT_API plait_status plait_kv_remove_key(plait_kv *engine, const plait_kv_key *key);
 
-PLAIT_API plait_status plait_kv_get_desc(plait_kv *engine, uint64_t cache,
-                                         plait_kv_cache_desc *out);
+PLAIT_API plait_status plait_kv_describe_cache(plait_kv *engine, uint64_t cache,
+                                               plait_kv_cache_desc *out);
 
 /* The address of a tensor on the engine's device number `device`. */
-PLAIT_API plait_status plait_kv_get_tensor(plait_kv *engine, uint64_t cache, size_t device,
-                                           size_t tensor, void **out);
+PLAIT_API plait_status plait_kv_tensor(plait_kv *engine, uint64_t cache, size_t device,
+                                       size_t tensor, void **out);
 
 /* ---- Copies within an engine, of every tensor. They return when done. ---- */
 

@@ -29,7 +29,7 @@ typedef struct plait_kv_part {
 /* A slot goes to a slot, block i to block i, or piece i of a slot to block i, where the last may be
  * short. Blocks never go to a slot. The ends must agree in type, in their numbers of tensors and
  * devices, and in shape past dimension 0, or it is PLAIT_ERR_MISMATCH. A slot may differ in
- * dimension 1 too, and in any if `bytes` is given. Everything is copied before the call returns. */
+ * dimension 1 too, and in any if `bytes` is given. The call copies the move and its lists. */
 typedef struct plait_kv_move {
     size_t size;
     uint64_t cache; /* here */
@@ -60,6 +60,8 @@ typedef struct plait_kv_move {
     bool layered;  /* a push sends only what plait_kv_layers_ready has released */
 } plait_kv_move;
 
+#define PLAIT_KV_MOVE_INIT PLAIT_KV_SIZED_(plait_kv_move)
+
 /* With a NULL `out` these return when the transfer has ended. Otherwise they check what this end
  * can and return at once; transfers that the link has no room for wait their turn.
  *
@@ -70,7 +72,8 @@ PLAIT_API plait_status plait_kv_pull(plait_kv *engine, const plait_kv_move *move
 PLAIT_API plait_status plait_kv_push(plait_kv *engine, const plait_kv_move *move,
                                      plait_kv_transfer **out);
 
-/* Sends the peer a note alone, and ends when it has become an event there. */
+/* Sends the peer a note alone, and ends when it has become an event there. It may overtake earlier
+ * transfers. PLAIT_ERR_USAGE if the peer keeps no events. */
 PLAIT_API plait_status plait_kv_notify(plait_kv *engine, uint64_t peer, const void *note,
                                        size_t bytes, plait_kv_transfer **out);
 
@@ -119,6 +122,8 @@ typedef struct plait_kv_event {
     unsigned char note[PLAIT_KV_MAX_NOTE];
     char error[512];
 } plait_kv_event;
+
+#define PLAIT_KV_EVENT_INIT PLAIT_KV_SIZED_(plait_kv_event)
 
 /* Takes the oldest event, waiting at most `wait_ms` for one. The engine needs `events` set. */
 PLAIT_API plait_status plait_kv_next_event(plait_kv *engine, uint32_t wait_ms, plait_kv_event *out);

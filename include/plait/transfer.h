@@ -37,7 +37,7 @@ typedef struct plait_pair_options {
     size_t size;         /* sizeof(plait_pair_options) */
     uint64_t timeout_ms; /* deadline of meeting and of each operation; else PLAIT_TIMEOUT_MS */
     plait_link_kind link;
-    bool checksums; /* for the operations that this end starts; slower */
+    bool checksum; /* for the operations that this end starts; slower */
 } plait_pair_options;
 
 /* clang-format off */

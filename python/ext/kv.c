@@ -72,9 +72,9 @@ static void kv_switch_role(call *c)
 
 static void kv_info(call *c)
 {
-    plait_kv_info i = {.size = sizeof(i)};
+    plait_kv_info i = PLAIT_KV_INFO_INIT;
     plait_kv *engine = take_engine(c);
-    RUN(c, plait_kv_get_info(engine, &i));
+    RUN(c, plait_kv_describe(engine, &i));
     GIVE(c, Py_BuildValue("kisnnn(nn)(nn)kkkkkk", i.life, i.role, i.address, i.links, i.caches,
                           i.keys, i.used_bytes[0], i.used_bytes[1], i.pool_bytes[0],
                           i.pool_bytes[1], i.transfers_open, i.transfers_done, i.transfers_failed,
@@ -121,10 +121,10 @@ static PyObject *bytes_by_path(const plait_kv_link_info *info)
 
 static void kv_link_info(call *c)
 {
-    plait_kv_link_info i = {.size = sizeof(i)};
+    plait_kv_link_info i = PLAIT_KV_LINK_INFO_INIT;
     plait_kv *engine = take_engine(c);
     const uint64_t peer = take_uint64(c);
-    RUN(c, plait_kv_get_link_info(engine, peer, &i));
+    RUN(c, plait_kv_describe_link(engine, peer, &i));
     GIVE(c, Py_BuildValue("kiskkkkkN", i.life, i.kind, plait_kv_path_name(i.path), i.transfers_open,
                           i.transfers_done, i.transfers_failed, i.bytes_in, i.bytes_out,
                           bytes_by_path(&i)));
@@ -184,12 +184,12 @@ static void kv_register(call *c)
 {
     size_t key_count, address_count;
     uint64_t cache = 0;
-    plait_kv_info info = {.size = sizeof(info)};
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
     plait_kv *engine = take_engine(c);
     const plait_kv_cache_desc desc = take_desc(c);
     void *const *addresses = take_integers(c, "addresses", sizeof(void *), &address_count);
     const plait_kv_key *keys = take_keys(c, &key_count);
-    RUN(c, plait_kv_get_info(engine, &info));
+    RUN(c, plait_kv_describe(engine, &info));
     require(c, desc.tensors <= address_count && address_count == desc.tensors * info.device_count,
             "there are %zu tensors in all; give %zu for each of the engine's %zu devices",
             address_count, desc.tensors, info.device_count);
@@ -211,7 +211,7 @@ static void kv_tensor(call *c)
     plait_kv *engine = take_engine(c);
     const uint64_t cache = take_uint64(c);
     const size_t device = take_uint64(c), tensor = take_uint64(c);
-    RUN(c, plait_kv_get_tensor(engine, cache, device, tensor, &address));
+    RUN(c, plait_kv_tensor(engine, cache, device, tensor, &address));
     GIVE(c, PyLong_FromVoidPtr(address));
 }
 

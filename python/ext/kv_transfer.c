@@ -101,7 +101,7 @@ static void kv_cancel(call *c)
 /* One brief wait, so that another thread's close need not wait long for it. */
 static void kv_next_event(call *c)
 {
-    plait_kv_event e = {.size = sizeof(e)};
+    plait_kv_event e = PLAIT_KV_EVENT_INIT;
     plait_kv *engine = take_engine(c);
     const uint32_t wait_ms = take_int(c);
     RUN(c, plait_kv_next_event(engine, wait_ms, &e));

@@ -32,7 +32,7 @@ static void pair_create(call *c)
     const plait_pair_role role = take_int(c);
     options.timeout_ms = take_uint64(c);
     options.link = take_int(c);
-    options.checksums = take_bool(c);
+    options.checksum = take_bool(c);
     RUN(c, plait_pair_create(root, role, &options, &pair));
     give_handle(c, &pair_kind, pair);
     GIVE(c, Py_BuildValue("Oi", c->result, plait_pair_link(pair)));

@@ -71,9 +71,9 @@ class Pair(Closeable):
         *,
         timeout: float | None = None,
         link: Link = Link.AUTO,
-        checksums: bool = False,
+        checksum: bool = False,
     ) -> None:
-        self.handle, used = _core.pair_create(root, role, milliseconds(timeout), link, checksums)
+        self.handle, used = _core.pair_create(root, role, milliseconds(timeout), link, checksum)
         self.link = Link(used)
 
     def check(self) -> None:

@@ -274,7 +274,8 @@ static plait_status finish(plait_kv *engine, kv_cache *c, plait_status status,
                            const plait_kv_key_options *options, uint64_t *id)
 {
     pthread_mutex_lock(&engine->lock);
-    leases_expire(engine);
+    if (status == PLAIT_OK) /* it may overwrite the error text */
+        leases_expire(engine);
     if (status == PLAIT_OK && !c->is_registered)
         status = take_memory(engine, c);
     if (status == PLAIT_OK)
@@ -330,15 +331,15 @@ plait_status plait_kv_unregister(plait_kv *engine, uint64_t cache)
 
 /* ---- Queries ---- */
 
-static plait_status get_desc(plait_kv *engine, uint64_t id, plait_kv_cache_desc *out)
+static plait_status describe_cache(plait_kv *engine, uint64_t id, plait_kv_cache_desc *out)
 {
     kv_cache *c;
     const plait_status status = cache_find(engine, id, &c);
     return status == PLAIT_OK ? sized_write(out, &c->desc, sizeof(c->desc)) : status;
 }
 
-static plait_status get_tensor(plait_kv *engine, uint64_t id, size_t device, size_t tensor,
-                               void **out)
+static plait_status find_tensor(plait_kv *engine, uint64_t id, size_t device, size_t tensor,
+                                void **out)
 {
     kv_cache *c;
     const plait_status status = out == NULL ? fail_null("out") : cache_find(engine, id, &c);
@@ -353,13 +354,13 @@ static plait_status get_tensor(plait_kv *engine, uint64_t id, size_t device, siz
     return PLAIT_OK;
 }
 
-plait_status plait_kv_get_desc(plait_kv *engine, uint64_t cache, plait_kv_cache_desc *out)
+plait_status plait_kv_describe_cache(plait_kv *engine, uint64_t cache, plait_kv_cache_desc *out)
 {
-    return WITH_ENGINE(engine, get_desc(engine, cache, out));
+    return WITH_ENGINE(engine, describe_cache(engine, cache, out));
 }
 
-plait_status plait_kv_get_tensor(plait_kv *engine, uint64_t cache, size_t device, size_t tensor,
-                                 void **out)
+plait_status plait_kv_tensor(plait_kv *engine, uint64_t cache, size_t device, size_t tensor,
+                             void **out)
 {
-    return WITH_ENGINE(engine, get_tensor(engine, cache, device, tensor, out));
+    return WITH_ENGINE(engine, find_tensor(engine, cache, device, tensor, out));
 }

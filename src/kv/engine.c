@@ -288,7 +288,7 @@ plait_status plait_kv_destroy(plait_kv *engine)
     return api_result(__func__, status);
 }
 
-static plait_status get_info(plait_kv *engine, plait_kv_info *out)
+static plait_status describe(plait_kv *engine, plait_kv_info *out)
 {
     leases_expire(engine);
     plait_kv_info info = {.id = engine->hub.identity.name,
@@ -314,7 +314,7 @@ static plait_status get_info(plait_kv *engine, plait_kv_info *out)
     return sized_write(out, &info, sizeof(info));
 }
 
-plait_status plait_kv_get_info(plait_kv *engine, plait_kv_info *out)
+plait_status plait_kv_describe(plait_kv *engine, plait_kv_info *out)
 {
-    return WITH_ENGINE(engine, get_info(engine, out));
+    return WITH_ENGINE(engine, describe(engine, out));
 }

@@ -278,7 +278,7 @@ static plait_status unlink_from(plait_kv *engine, uint64_t peer, uint64_t timeou
     return status == PLAIT_OK ? PLAIT_OK : fail_interrupted();
 }
 
-static plait_status get_info(plait_kv *engine, uint64_t peer, plait_kv_link_info *out)
+static plait_status describe_link(plait_kv *engine, uint64_t peer, plait_kv_link_info *out)
 {
     channel *ch;
     const plait_status status = link_channel(engine, peer, &ch);
@@ -310,9 +310,9 @@ plait_status plait_kv_force_unlink(plait_kv *engine, uint64_t peer)
     return WITH_ENGINE(engine, begin_unlink(engine, peer, SILENTLY));
 }
 
-plait_status plait_kv_get_link_info(plait_kv *engine, uint64_t peer, plait_kv_link_info *out)
+plait_status plait_kv_describe_link(plait_kv *engine, uint64_t peer, plait_kv_link_info *out)
 {
-    return WITH_ENGINE(engine, get_info(engine, peer, out));
+    return WITH_ENGINE(engine, describe_link(engine, peer, out));
 }
 
 const char *plait_kv_path_name(plait_kv_path path)

@@ -202,6 +202,8 @@ plait_status order_serve(channel *ch, const request *asked)
     const order *o = asked->body;
     if (!is_whole(o, asked->bytes))
         return fail(PLAIT_ERR_ARG, "the request makes no sense; use one version of plait");
+    if (o->kind == ORDER_NOTE && !engine->keeps_events)
+        return fail(PLAIT_ERR_USAGE, "a note would be lost here; set `events` in this engine");
     service *s = allocate(sizeof(*s) + max_size(o->address_count, 1) * sizeof(claim));
     if (s == NULL)
         return PLAIT_ERR_NOMEM;

@@ -37,7 +37,7 @@ static plait_status check_size(const char *name, const void *given, size_t least
     const size_t size = *(const size_t *)given;
     if (size >= least && size <= MAX_STRUCT_BYTES)
         return PLAIT_OK;
-    return fail(PLAIT_ERR_ARG, "%s->size is %zu; set it to the struct's sizeof", name, size);
+    return fail(PLAIT_ERR_ARG, "%s->size is %zu; start from the struct's _INIT macro", name, size);
 }
 
 plait_status sized_read(const char *name, const void *given, void *out, size_t bytes)

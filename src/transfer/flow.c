@@ -186,6 +186,8 @@ void flow_accept(flow *f)
 {
     begin_moving(f);
     out_say(f->channel, SAY_ACCEPT, flow_id(f), f->bytes);
+    if (f->is_source && f->bytes == 0) /* or it would wait behind the bytes of earlier flows */
+        flow_vouch(f);
 }
 
 /* ---- The source ---- */

@@ -277,7 +277,7 @@ static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
                       .credential = root.credential};
     pair->generation = process_generation;
     pair->timeout_ms = options.timeout_ms;
-    pair->has_checksums = options.checksums;
+    pair->has_checksum = options.checksum;
     pair->holders = 1;
     if ((status = meet(pair, &root, options.link)) == PLAIT_OK)
         *out = pair;

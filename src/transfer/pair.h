@@ -11,7 +11,7 @@ struct plait_pair {
     hub hub;
     unsigned generation;
     uint64_t timeout_ms;
-    bool has_checksums;
+    bool has_checksum;
     _Atomic int holders; /* the handle, and each call */
     atomic_bool has_met; /* or failed to */
 

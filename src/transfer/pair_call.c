@@ -183,7 +183,7 @@ static call *create(plait_pair *pair, pair_request what, flow *draft)
     c->what = what;
     c->own = *draft;
     c->own.is_source = pair->hub.identity.role == PLAIT_SENDER;
-    c->own.has_checksum = pair->has_checksums;
+    c->own.has_checksum = pair->has_checksum;
     c->own.ended = own_flow_ended;
     *draft = (flow){0};
     pair->holders++;

@@ -100,7 +100,7 @@ static size_t make_loan(scene *s, body *b)
     span spans[TENSORS];
     for (size_t t = 0; t < TENSORS; t++) {
         spans[t] = (span){.bytes = TENSOR_BYTES};
-        REQUIRE(plait_kv_get_tensor(s->engine, 3, 0, t, (void **)&spans[t].memory) == PLAIT_OK);
+        REQUIRE(plait_kv_tensor(s->engine, 3, 0, t, (void **)&spans[t].memory) == PLAIT_OK);
     }
     const view lent = {spans, TENSORS, {2, 0, 24, 1, 0, 24, 48}, (uint32_t[]){3, 1}};
     const direct_path *path;

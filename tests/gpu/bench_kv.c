@@ -73,7 +73,7 @@ static uint64_t new_cache(const paging *p, plait_kv_placement placement, size_t 
 static unsigned char *tensor_of(const paging *p, uint64_t cache, size_t tensor)
 {
     void *memory;
-    OK(plait_kv_get_tensor(p->engine, cache, 0, tensor, &memory));
+    OK(plait_kv_tensor(p->engine, cache, 0, tensor, &memory));
     return memory;
 }
 
@@ -92,8 +92,8 @@ static void set_up(paging *p)
         OK(plait_device_copy(r->device, tensor_of(p, p->cache, t), tensor_bytes, p->pinned,
                              tensor_bytes, PLAIT_COPY_HOST_TO_DEVICE, NULL));
     }
-    plait_kv_info info = {.size = sizeof(info)};
-    OK(plait_kv_get_info(p->engine, &info));
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
+    OK(plait_kv_describe(p->engine, &info));
     share(r->me, 1, info.address, sizeof(info.address));
     if (is_puller(p))
         OK(plait_kv_link(p->engine, 1, info.address, 0));
@@ -102,8 +102,8 @@ static void set_up(paging *p)
 /* The swap put each block back at the number that it had in rank 1's cache. */
 static void check_blocks(const paging *p)
 {
-    plait_kv_link_info link = {.size = sizeof(link)};
-    OK(plait_kv_get_link_info(p->engine, 1, &link));
+    plait_kv_link_info link = PLAIT_KV_LINK_INFO_INIT;
+    OK(plait_kv_describe_link(p->engine, 1, &link));
     CHECK_EQUAL(link.path, PLAIT_KV_PATH_DEVICE_IPC);
     for (size_t t = 0; t < p->tensors; t++) {
         const unsigned char *got = tensor_of(p, p->host_cache, t);

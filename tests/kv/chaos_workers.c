@@ -28,14 +28,14 @@ static plait_kv_cache_desc describe(size_t units, bool paged)
 static uint64_t *tensor_of(plait_kv *engine, uint64_t cache, size_t tensor)
 {
     void *memory;
-    OK(plait_kv_get_tensor(engine, cache, 0, tensor, &memory));
+    OK(plait_kv_tensor(engine, cache, 0, tensor, &memory));
     return memory;
 }
 
 static plait_kv_info info_of(plait_kv *engine)
 {
-    plait_kv_info info = {.size = sizeof(info)};
-    OK(plait_kv_get_info(engine, &info));
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
+    OK(plait_kv_describe(engine, &info));
     return info;
 }
 
@@ -69,7 +69,7 @@ void run_server(board *shared)
                                       .events = true};
     plait_kv *engine;
     OK(plait_kv_create(&options, &engine));
-    plait_kv_event event = {.size = sizeof(event)};
+    plait_kv_event event = PLAIT_KV_EVENT_INIT;
     while (shared->finished_clients < WORKERS - 1) {
         OK(plait_kv_next_event(engine, 10, &event));
         if (event.kind != PLAIT_KV_EVENT_NOTE)
@@ -97,7 +97,7 @@ typedef struct client {
 /* True if the server says that the request is ready. */
 static bool take_events(client *c, uint64_t request, uint32_t wait_ms)
 {
-    plait_kv_event event = {.size = sizeof(event)};
+    plait_kv_event event = PLAIT_KV_EVENT_INIT;
     do {
         OK(plait_kv_next_event(c->engine, wait_ms, &event));
         c->unended -= event.kind == PLAIT_KV_EVENT_ENDED;

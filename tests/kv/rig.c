@@ -137,8 +137,8 @@ void drop_cache(const rig *r, const image *cache)
 static unsigned char *tensor_of(const rig *r, const image *cache, size_t index)
 {
     void *memory;
-    OK(plait_kv_get_tensor(r->engine, cache->cache, index / cache->tensors, index % cache->tensors,
-                           &memory));
+    OK(plait_kv_tensor(r->engine, cache->cache, index / cache->tensors, index % cache->tensors,
+                       &memory));
     return double_device_of(memory) >= 0 ? double_view(memory, cache->tensor_bytes) : memory;
 }
 
@@ -197,21 +197,21 @@ uint64_t *shuffled(uint64_t seed, size_t limit)
 
 plait_kv_info info_of(const rig *r)
 {
-    plait_kv_info info = {.size = sizeof(info)};
-    OK(plait_kv_get_info(r->engine, &info));
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
+    OK(plait_kv_describe(r->engine, &info));
     return info;
 }
 
 plait_kv_link_info link_info_of(const rig *r, uint64_t peer)
 {
-    plait_kv_link_info info = {.size = sizeof(info)};
-    OK(plait_kv_get_link_info(r->engine, peer, &info));
+    plait_kv_link_info info = PLAIT_KV_LINK_INFO_INIT;
+    OK(plait_kv_describe_link(r->engine, peer, &info));
     return info;
 }
 
 plait_kv_event await_event(const rig *r, plait_kv_event_kind kind)
 {
-    plait_kv_event event = {.size = sizeof(event)};
+    plait_kv_event event = PLAIT_KV_EVENT_INIT;
     do
         OK(plait_kv_next_event(r->engine, PROMPT_SECONDS * 1000, &event));
     while (event.kind != kind && event.kind != PLAIT_KV_EVENT_NONE);

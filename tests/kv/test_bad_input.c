@@ -137,7 +137,7 @@ static void bad_caches_take_nothing(player *me)
 
     OK(try_allocate(&r, SLOTS(1, 2, 4 * KIB), keys, 2)); /* the pool is one piece again */
     void *tensor;
-    FAILS(plait_kv_get_tensor(r.engine, 1, 0, 1, &tensor), PLAIT_ERR_ARG, "tensor 1");
+    FAILS(plait_kv_tensor(r.engine, 1, 0, 1, &tensor), PLAIT_ERR_ARG, "tensor 1");
     FAILS(plait_kv_bind_key(r.engine, 1, 2, &REQUEST(2), NULL), PLAIT_ERR_ARG, "slot 2");
     FAILS(plait_kv_bind_key(r.engine, 1, 0, &REQUEST(2), NULL), PLAIT_ERR_EXISTS, "request 1");
     FAILS(plait_kv_unregister(r.engine, 1), PLAIT_ERR_ARG, "deallocate");

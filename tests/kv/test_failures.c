@@ -12,6 +12,12 @@
 static const plait_kv_move pull_request = {
     .size = sizeof(plait_kv_move), .cache = 1, .key = {.kind = PLAIT_KV_REQUEST, .id = 1}};
 
+static void send_requests_to_frozen_owner(const rig *r)
+{
+    for (int i = 0; i < 2; i++) /* by the second, the link's thread has sent them */
+        FAILS(plait_kv_check_link(r->engine, 0, 1), PLAIT_ERR_TIMEOUT, "engine 0");
+}
+
 /* Returns on all three ranks with rank 1 frozen, and its pull accepted but not finished. */
 static void catch_pull_midway(const rig *r, plait_kv_transfer **pull)
 {
@@ -26,8 +32,7 @@ static void catch_pull_midway(const rig *r, plait_kv_transfer **pull)
     } else if (me->rank == 1) {
         await_posts(me, 1);
         OK(plait_kv_pull(r->engine, &pull_request, pull));
-        for (int i = 0; i < 2; i++) /* by the second, the link's thread has sent the request */
-            FAILS(plait_kv_check_link(r->engine, 0, 1), PLAIT_ERR_TIMEOUT, "engine 0");
+        send_requests_to_frozen_owner(r);
         post(me);
     } else {
         EVENTUALLY(info_of(r).transfers_open == 1);
@@ -83,6 +88,29 @@ static void a_read_of_a_freed_source_fails(player *me)
 static void a_read_that_outlives_its_lease_fails(player *me)
 {
     check_pull_fails_after(me, end_lease, "outlived its lease");
+}
+
+static void a_note_does_not_wait_for_earlier_bytes(player *me)
+{
+    rig r = rig_open(me, (plait_kv_options){0});
+    open_request(&r);
+    meet(me);
+    if (me->rank == 1) {
+        plait_kv_transfer *pull, *note;
+        freeze_rank(me, 0);
+        OK(plait_kv_pull(r.engine, &pull_request, &pull));
+        OK(plait_kv_notify(r.engine, 0, NULL, 0, &note));
+        send_requests_to_frozen_owner(&r);
+        thaw_rank(me, 0);
+        OK(finish(note));
+        OK(finish(pull));
+    }
+    meet(me);
+    if (me->rank == 0) {
+        await_event(&r, PLAIT_KV_EVENT_NOTE);
+        await_event(&r, PLAIT_KV_EVENT_PULLED);
+    }
+    rig_close(&r);
 }
 
 static void a_frozen_reader_holds_up_nobody_and_its_death_consumes_nothing(player *me)
@@ -228,6 +256,7 @@ int main(int argc, char **argv)
 {
     (void)argc;
     const struct CMUnitTest tests[] = {
+        ON_HOST_PATHS(a_note_does_not_wait_for_earlier_bytes, 2),
         ON_ALL_PATHS(a_read_of_a_freed_source_fails, 3),
         ON_HOST_PATHS(a_read_that_outlives_its_lease_fails, 3),
         ON_HOST_PATHS(a_frozen_reader_holds_up_nobody_and_its_death_consumes_nothing, 3),

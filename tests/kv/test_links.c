@@ -9,7 +9,7 @@
 
 static plait_status link_status(const rig *r, uint64_t peer)
 {
-    return plait_kv_get_link_info(r->engine, peer,
+    return plait_kv_describe_link(r->engine, peer,
                                   &(plait_kv_link_info){.size = sizeof(plait_kv_link_info)});
 }
 

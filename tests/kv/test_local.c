@@ -89,7 +89,7 @@ static void a_pool_refuses_only_what_fits_nowhere(player *me)
     void *base, *memory;
     uint64_t whole, seed = 1;
     OK(plait_kv_allocate(r.engine, &SLOTS(1, POOL_PAGES, KIB / 2), NULL, 0, NULL, &whole));
-    OK(plait_kv_get_tensor(r.engine, whole, 0, 0, &base));
+    OK(plait_kv_tensor(r.engine, whole, 0, 0, &base));
     OK(plait_kv_deallocate(r.engine, whole));
 
     bool taken[POOL_PAGES] = {false};
@@ -111,7 +111,7 @@ static void a_pool_refuses_only_what_fits_nowhere(player *me)
                     held[i].pages <= longest_gap(taken) ? PLAIT_OK : PLAIT_ERR_NOMEM);
         if (held[i].id == 0)
             continue;
-        OK(plait_kv_get_tensor(r.engine, held[i].id, 0, 0, &memory));
+        OK(plait_kv_tensor(r.engine, held[i].id, 0, 0, &memory));
         held[i].first = ((char *)memory - (char *)base) / KIB;
         flip_pages(taken, held[i].first, held[i].pages, true);
     }

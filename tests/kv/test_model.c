@@ -154,7 +154,7 @@ static void make_cache(model *m)
         if (names[i].kind != PLAIT_KV_NO_KEY)
             *entry_of(m, names[i]) = (model_key){id, i, c->is_registered, 0};
     for (size_t t = 0; t < TENSORS; t++) {
-        OK(plait_kv_get_tensor(m->owner, id, 0, t, &tensors[t]));
+        OK(plait_kv_tensor(m->owner, id, 0, t, &tensors[t]));
         for (size_t slot = 0; slot < SLOTS; slot++)
             ((uint64_t *)tensors[t])[slot] = content(id, t, slot);
     }
@@ -247,8 +247,8 @@ static void pull(model *m)
 
 static void check_totals(model *m)
 {
-    plait_kv_info info = {.size = sizeof(info)};
-    OK(plait_kv_get_info(m->owner, &info));
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
+    OK(plait_kv_describe(m->owner, &info));
     size_t keys = 0;
     for (model_key *k = m->keys; k < m->keys + KEYS; k++)
         keys += k->cache != 0;
@@ -263,9 +263,9 @@ static void open_engines(model *m)
     plait_kv_options options = {.size = sizeof(options),
                                 .listen = "127.0.0.1:0",
                                 .pools = {{KIB * POOL_CACHES * TENSORS, KIB}}};
-    plait_kv_info info = {.size = sizeof(info)};
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
     OK(plait_kv_create(&options, &m->owner));
-    OK(plait_kv_get_info(m->owner, &info));
+    OK(plait_kv_describe(m->owner, &info));
     OK(plait_kv_create(&(plait_kv_options){.size = sizeof(options), .id = 1}, &m->reader));
     OK(plait_kv_link(m->reader, 0, info.address, 0));
     void *tensors[] = {m->landing, m->landing + 1, m->landing + 2, m->landing + 3};

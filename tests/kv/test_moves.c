@@ -42,7 +42,7 @@ static void move_both_ways(scene *s, plait_kv_part from, plait_kv_part to, plait
     if (rank == 1) {
         OK(plait_kv_pull(s->rig.engine, &move, NULL));
         check_cache(&s->rig, s->sink);
-        OK(plait_kv_get_desc(s->rig.engine, 1, &desc));
+        OK(plait_kv_describe_cache(s->rig.engine, 1, &desc));
         image *fresh = imagine(&s->rig, desc, 1);
         fresh->cache = 1;
         store(&s->rig, fresh);
@@ -168,7 +168,7 @@ static void pushes_to_addresses(player *me)
     uint64_t addresses[4]; /* of layer 1, a slot into each tensor */
     for (size_t i = 0; me->rank == 1 && i < 4; i++) {
         void *tensor;
-        OK(plait_kv_get_tensor(s.rig.engine, 1, i / 2, 2 + i % 2, &tensor));
+        OK(plait_kv_tensor(s.rig.engine, 1, i / 2, 2 + i % 2, &tensor));
         addresses[i] = (uintptr_t)tensor + 64;
     }
     share(me, 1, addresses, sizeof(addresses));
@@ -276,7 +276,7 @@ static void thousands_in_flight_each_end_once(player *me)
     }
 
     bool seen[COUNT] = {false};
-    plait_kv_event event = {.size = sizeof(event)};
+    plait_kv_event event = PLAIT_KV_EVENT_INIT;
     await_event(&s.rig, PLAIT_KV_EVENT_LINKED);
     for (size_t i = 0; i < COUNT; i++) {
         OK(plait_kv_next_event(s.rig.engine, 60000, &event));

@@ -110,6 +110,14 @@ def test_cancel_and_notes(engines):
     assert await_event(prefill, EventKind.NOTE).note == b"\0\xff"
 
 
+def test_a_note_that_would_be_lost_is_refused():
+    with kv.Engine(1, listen="127.0.0.1:0") as deaf, kv.Engine(2) as sender:
+        sender.link(1, deaf.address)
+        with pytest.raises(plait.UsageError, match="engine 1 says: .* set `events`"):
+            sender.notify(1, b"hello").wait()
+        sender.check_link(1)
+
+
 def test_links_end_and_roles_switch(engines):
     prefill, decode = engines
     decode.check_link(1)

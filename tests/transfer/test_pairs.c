@@ -121,7 +121,7 @@ static void messages_keep_stream_order(player *me)
     if (me->variant == ON_CUDA)
         double_use_one_queue();
     plait_pair *pair =
-        new_pair(me, &(plait_pair_options){sizeof(plait_pair_options), .checksums = true});
+        new_pair(me, &(plait_pair_options){sizeof(plait_pair_options), .checksum = true});
     plait_device *device = device_of(me);
     const buffer b = new_buffer(me, BYTES, 0), all = new_buffer(me, (size_t)MESSAGES * BYTES, 0);
     plait_stream *stream;
