@@ -14,6 +14,9 @@ target_include_directories(plait_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(plait_objects PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
                       Threads::Threads ${CMAKE_DL_LIBS})
 
+include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+embed_text(plait_objects device/cuda_scatter.ptx)
+
 include(${PROJECT_SOURCE_DIR}/cmake/vendor_checks.cmake)
 check_vendor_header(cuda.h device/checks/cuda.c)
 check_vendor_header(cublasLt.h matmul/ondevice/checks/cublaslt.c)

@@ -9,7 +9,7 @@
 /* Answers of `locate` other than a device's index. */
 enum { LOCATED_ON_HOST = -1, LOCATED_NOWHERE = -2 /* the vendor cannot tell */ };
 
-enum { COPY_BATCH = 256 }; /* the most copies in one call of `copy` */
+enum { COPY_BATCH = 256 }; /* the most copies in one call of `copy` or `scatter` */
 
 typedef struct exported_memory {
     unsigned char key[64];
@@ -54,6 +54,10 @@ typedef struct backend {
     plait_status (*copy)(plait_device *, const plait_copy *, size_t count, plait_copy_kind,
                          plait_stream *, size_t *failed);
     plait_status (*fill)(void *memory, uint8_t value, size_t bytes, plait_stream *);
+
+    /* Queues copies between places that the device's own cores reach. It may decline, with any
+     * error, and then has queued none. */
+    plait_status (*scatter)(plait_device *, const plait_copy *, size_t count, plait_stream *);
 
     plait_status (*stream_create)(plait_stream *); /* sets `native` */
     plait_status (*stream_adopt)(plait_stream *);  /* checks the application's `native` */

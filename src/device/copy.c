@@ -63,6 +63,19 @@ plait_status device_copy(plait_device *device, const plait_copy *copies, size_t 
     return run_copies(device, copies, count, kind, stream, &failed);
 }
 
+plait_status device_copy_within(plait_device *device, const plait_copy *copies, size_t count,
+                                plait_stream *stream)
+{
+    while (count > 1 && device->backend->scatter != NULL) {
+        const size_t some = min_size(count, COPY_BATCH);
+        if (ON_DEVICE(device, scatter, device, copies, some, stream) != PLAIT_OK)
+            break;
+        copies += some;
+        count -= some;
+    }
+    return device_copy(device, copies, count, PLAIT_COPY_DEVICE_TO_DEVICE, stream);
+}
+
 static plait_status check_target(plait_device **device, const plait_stream *stream)
 {
     const plait_status status = device_resolve(device);

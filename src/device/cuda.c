@@ -1,15 +1,12 @@
 /* The CUDA back end: the driver API, on each device's primary context, which the CUDA runtime and
  * so PyTorch use too. */
-#include "device/cuda_api.h"
-#include "device/stream_internal.h"
+#include "device/cuda.h"
 
 #include <string.h>
 
-static struct {
-    CUDA_CALLS(VENDOR_POINTER, VENDOR_POINTER)
-} driver;
+struct cuda_calls cuda;
 
-#define VENDOR_TABLE driver
+#define VENDOR_TABLE cuda
 static const vendor_symbol symbols[] = {CUDA_CALLS(VENDOR_REQUIRED, VENDOR_OPTIONAL){0}};
 
 static vendor_library library = {
@@ -35,17 +32,15 @@ static plait_status status_of(CUresult code)
     }
 }
 
-static plait_status result(const char *call, CUresult code)
+plait_status cuda_result(const char *call, CUresult code)
 {
     if (code == CUDA_SUCCESS)
         return PLAIT_OK;
     const char *words = NULL;
-    driver.cuGetErrorString(code, &words);
+    cuda.cuGetErrorString(code, &words);
     return fail(status_of(code), "%s failed with CUDA error %u (%s)", call, code,
                 words != NULL ? words : "unknown");
 }
-
-#define CU(call, ...) result(#call, driver.call(__VA_ARGS__))
 
 static CUdeviceptr address_of(const void *memory)
 {
@@ -73,15 +68,10 @@ static plait_status identify(plait_device *device)
     return status == PLAIT_OK ? CU(cuDeviceGetUuid_v2, (CUuuid *)device->id, *handle) : status;
 }
 
-static plait_status open_device(plait_device *device)
-{
-    return CU(cuDevicePrimaryCtxRetain, (CUcontext *)&device->context, handles[device->index]);
-}
-
 static void *context_get(void)
 {
     CUcontext context;
-    return driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
+    return cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
 }
 
 static plait_status context_set(void *context)
@@ -89,11 +79,22 @@ static plait_status context_set(void *context)
     return CU(cuCtxSetCurrent, context);
 }
 
+static plait_status open_device(plait_device *device)
+{
+    const plait_status status =
+        CU(cuDevicePrimaryCtxRetain, (CUcontext *)&device->context, handles[device->index]);
+    if (status == PLAIT_OK && context_set(device->context) == PLAIT_OK)
+        cuda_scatter_load(device);
+    return status;
+}
+
 /* A release leaves the context current. If it was the last, that would be a dead one. */
 static plait_status close_device(plait_device *device)
 {
-    if (context_get() == device->context)
-        context_set(NULL);
+    void *previous = context_get();
+    context_set(device->context);
+    cuda_scatter_unload(device);
+    context_set(previous != device->context ? previous : NULL);
     return CU(cuDevicePrimaryCtxRelease_v2, handles[device->index]);
 }
 
@@ -111,7 +112,7 @@ static int locate(const void *memory)
     unsigned type = 0;
     int ordinal = 0;
     void *answers[] = {&type, &ordinal};
-    switch (driver.cuPointerGetAttributes(COUNT_OF(asked), asked, answers, address_of(memory))) {
+    switch (cuda.cuPointerGetAttributes(COUNT_OF(asked), asked, answers, address_of(memory))) {
     case CUDA_SUCCESS:
         return type == CU_MEMORYTYPE_DEVICE ? ordinal : LOCATED_ON_HOST;
     case CUDA_ERROR_NOT_INITIALIZED:
@@ -205,7 +206,7 @@ static plait_status pin(void *memory, size_t bytes, void **device_address)
     if (status == PLAIT_OK)
         *device_address = (void *)(uintptr_t)address;
     else
-        driver.cuMemHostUnregister(memory);
+        cuda.cuMemHostUnregister(memory);
     return status;
 }
 
@@ -263,7 +264,7 @@ static plait_status copy_blocking(const plait_copy *c, plait_copy_kind kind)
 /* False if the driver will not take them as a batch, as on the legacy default stream. */
 static bool copy_as_batch(const plait_copy *copies, size_t count, CUstream stream)
 {
-    if (driver.cuMemcpyBatchAsync_v2 == NULL || stream == NULL || stream == CU_STREAM_LEGACY)
+    if (cuda.cuMemcpyBatchAsync_v2 == NULL || stream == NULL || stream == CU_STREAM_LEGACY)
         return false;
     CUdeviceptr to[COPY_BATCH], from[COPY_BATCH];
     size_t sizes[COPY_BATCH], first = 0;
@@ -273,7 +274,7 @@ static bool copy_as_batch(const plait_copy *copies, size_t count, CUstream strea
         sizes[i] = copies[i].bytes;
     }
     CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
-    return driver.cuMemcpyBatchAsync_v2(to, from, sizes, count, &in_order, &first, 1, stream) ==
+    return cuda.cuMemcpyBatchAsync_v2(to, from, sizes, count, &in_order, &first, 1, stream) ==
            CUDA_SUCCESS;
 }
 
@@ -282,8 +283,8 @@ static plait_status finish_unless_queued(const plait_stream *stream, plait_statu
 {
     if (stream != NULL)
         return status;
-    const CUresult code = driver.cuStreamSynchronize(NULL);
-    return status == PLAIT_OK ? result("cuStreamSynchronize", code) : status;
+    const CUresult code = cuda.cuStreamSynchronize(NULL);
+    return status == PLAIT_OK ? cuda_result("cuStreamSynchronize", code) : status;
 }
 
 /* A refused batch is repeated one copy at a time, which finds the copy to blame. */
@@ -349,19 +350,19 @@ static plait_status stream_admit(plait_stream *stream)
 static plait_status readiness(const char *call, CUresult code, bool *done)
 {
     *done = code == CUDA_SUCCESS;
-    return code == CUDA_ERROR_NOT_READY ? PLAIT_OK : result(call, code);
+    return code == CUDA_ERROR_NOT_READY ? PLAIT_OK : cuda_result(call, code);
 }
 
 static plait_status stream_query(void *stream, bool *done)
 {
-    return readiness("cuStreamQuery", driver.cuStreamQuery(stream), done);
+    return readiness("cuStreamQuery", cuda.cuStreamQuery(stream), done);
 }
 
 static plait_status stream_wait(plait_stream *stream, instant until, bool *done)
 {
     if (until != NEVER)
         return poll_until(stream_query, stream->native, until, done);
-    return readiness("cuStreamSynchronize", driver.cuStreamSynchronize(stream->native), done);
+    return readiness("cuStreamSynchronize", cuda.cuStreamSynchronize(stream->native), done);
 }
 
 static plait_status stream_destroy(plait_stream *stream, bool force)
@@ -400,14 +401,14 @@ static plait_status event_record(void *event, plait_stream *stream)
 
 static plait_status event_query(void *event, bool *done)
 {
-    return readiness("cuEventQuery", driver.cuEventQuery(event), done);
+    return readiness("cuEventQuery", cuda.cuEventQuery(event), done);
 }
 
 static plait_status event_wait(void *event, instant until, bool *done)
 {
     if (until != NEVER)
         return poll_until(event_query, event, until, done);
-    return readiness("cuEventSynchronize", driver.cuEventSynchronize(event), done);
+    return readiness("cuEventSynchronize", cuda.cuEventSynchronize(event), done);
 }
 
 static plait_status event_wait_on(void *event, plait_stream *stream)
@@ -443,6 +444,7 @@ const backend cuda_backend = {
     .ipc_import = ipc_import,
     .ipc_close = ipc_close,
     .copy = copy,
+    .scatter = cuda_scatter,
     .fill = fill,
     .stream_create = stream_create,
     .stream_adopt = stream_adopt,

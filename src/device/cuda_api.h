@@ -49,6 +49,8 @@ typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
 
 typedef struct CUuuid {
     char bytes[16];
@@ -112,6 +114,13 @@ _Static_assert(sizeof(CUresult) == 4 && sizeof(CUdevice) == 4 && sizeof(CUdevice
              (CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,                     \
               CUmemcpyAttributes *, size_t *attribute_starts, size_t attributes, CUstream))        \
     REQUIRED(CUresult, cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))            \
+    REQUIRED(CUresult, cuModuleLoadData, (CUmodule *, const void *image))                          \
+    REQUIRED(CUresult, cuModuleUnload, (CUmodule))                                                 \
+    REQUIRED(CUresult, cuModuleGetFunction, (CUfunction *, CUmodule, const char *name))            \
+    REQUIRED(CUresult, cuLaunchKernel,                                                             \
+             (CUfunction, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,     \
+              unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream,                 \
+              void **parameters, void **extra))                                                    \
     REQUIRED(CUresult, cuStreamCreate, (CUstream *, unsigned flags))                               \
     REQUIRED(CUresult, cuStreamDestroy_v2, (CUstream))                                             \
     REQUIRED(CUresult, cuStreamGetCtx, (CUstream, CUcontext *))                                    \

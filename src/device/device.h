@@ -68,6 +68,11 @@ void device_leave(const device_scope *scope);
 plait_status device_copy(plait_device *device, const plait_copy *copies, size_t count,
                          plait_copy_kind kind, plait_stream *stream);
 
+/* Likewise, but far faster for many small copies. All ends are the accelerator's own memory or
+ * imported for it, and the stream is not NULL. */
+plait_status device_copy_within(plait_device *device, const plait_copy *copies, size_t count,
+                                plait_stream *stream);
+
 /* Likewise from host memory to host memory that does not overlap it, written around the cache. */
 void host_copy_streaming(const plait_copy *copies, size_t count);
 

@@ -33,4 +33,4 @@ static void close_import(const span *window)
 }
 
 const direct_path direct_device_ipc = {
-    PLAIT_KV_PATH_DEVICE_IPC, 64 * MIB, locate, open_import, close_import, lane_copy};
+    PLAIT_KV_PATH_DEVICE_IPC, 256 * MIB, locate, open_import, close_import, lane_copy};

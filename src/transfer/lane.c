@@ -51,6 +51,8 @@ static plait_status flush(lane *l, batch *b, bool streaming)
     const plait_status status = device != NULL ? take_stream(l, device, &stream) : PLAIT_OK;
     if (status != PLAIT_OK)
         return status;
+    if (device != NULL && b->to == b->from)
+        return device_copy_within(device, b->copies, count, stream);
     return device_copy(device, b->copies, count, copy_kind_between(b->to, b->from), stream);
 }
 

@@ -12,8 +12,8 @@
 
 static const subject subjects[] = {
     {"host", .kind = PLAIT_DEVICE_HOST},
-    {"cuda-double", PLAIT_DEVICE_CUDA, .doubles = {"libcuda.so.1"}},
-    {"acl-double", PLAIT_DEVICE_ASCEND, .doubles = {"libacl_rt.so", "libruntime.so"}},
+    {"cuda-double", PLAIT_DEVICE_CUDA, .doubles = {"libcuda.so.1", "libnccl.so.2"}},
+    {"acl-double", PLAIT_DEVICE_ASCEND, .doubles = {"libacl_rt.so", "libruntime.so", "libhccl.so"}},
     {"old-acl-double", PLAIT_DEVICE_ASCEND, {"old/libascendcl.so", "libruntime.so"}, true},
     {"cuda", .kind = PLAIT_DEVICE_CUDA},
     {"ascend", .kind = PLAIT_DEVICE_ASCEND},

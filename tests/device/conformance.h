@@ -10,7 +10,7 @@
 typedef struct subject {
     const char *name;
     plait_device_kind kind;
-    const char *doubles[2]; /* files to load */
+    const char *doubles[3]; /* files to load */
     bool is_old;            /* it lacks the optional calls */
 } subject;
 

@@ -1,7 +1,11 @@
 /* Conformance: what is built on devices, with several ranks on one of them. */
 #include "conformance.h"
+#include "doubles/machine.h"
 
-enum { COUNT = 700001 }; /* several pieces of any pipeline, and a short last one */
+#include <stdlib.h>
+#include <string.h>
+
+enum { COUNT = 1100001 }; /* several pieces of any pipeline, and a short last one */
 
 #define BYTES (COUNT * sizeof(int32_t))
 
@@ -62,11 +66,71 @@ static void a_pair_moves_device_memory(player *me)
     OK(plait_pair_destroy(pair));
 }
 
+enum { BLOCKS = 600, MOVED_BLOCKS = 400, RUN = 40, CUDA_NO_COMPILER = 221 };
+enum { ALIGNED, UNALIGNED, NO_KERNEL }; /* variants */
+
+/* More blocks than one batch holds, of which the first make one long copy. */
+static void paged_blocks_are_pulled(player *me)
+{
+    if (me->variant == NO_KERNEL)
+        double_fail("cuModuleLoadData", 0, CUDA_NO_COMPILER);
+    plait_device *device = test_device();
+    const size_t block = me->variant == UNALIGNED ? 1000 : 1040, bytes = BLOCKS * block;
+    const plait_kv_key key = {.kind = PLAIT_KV_BLOCKS};
+    const plait_kv_options options = {
+        .size = sizeof(options), .id = me->rank, .listen = "127.0.0.1:0", .devices = &device};
+    const plait_kv_cache_desc desc = {.size = sizeof(desc),
+                                      .tensors = 1,
+                                      .type = PLAIT_U8,
+                                      .dims = 2,
+                                      .shape = {BLOCKS, block},
+                                      .placement = PLAIT_KV_ON_DEVICE,
+                                      .paged = true};
+    uint64_t here[MOVED_BLOCKS], there[MOVED_BLOCKS];
+    plait_kv_move move = {.size = sizeof(move),
+                          .local = {.blocks = here, .block_count = MOVED_BLOCKS},
+                          .peer = 1,
+                          .key = key,
+                          .remote = {.blocks = there, .block_count = MOVED_BLOCKS}};
+    plait_kv_info info = {.size = sizeof(info)};
+    plait_kv *engine;
+    void *memory;
+    unsigned char *expected = allocate(2, bytes), *theirs = expected + bytes;
+    fill_pattern(expected, bytes, me->rank);
+    fill_pattern(theirs, bytes, 1);
+    OK(plait_kv_create(&options, &engine));
+    OK(plait_kv_allocate(engine, &desc, &key, 1, NULL, &move.cache));
+    OK(plait_kv_get_tensor(engine, move.cache, 0, 0, &memory));
+    OK(plait_device_copy(device, memory, bytes, expected, bytes, PLAIT_COPY_HOST_TO_DEVICE, NULL));
+    OK(plait_kv_get_info(engine, &info));
+    share(me, 1, info.address, sizeof(info.address));
+
+    if (me->rank == 0) {
+        for (size_t i = 0; i < MOVED_BLOCKS; i++) {
+            here[i] = i < RUN ? i : RUN + i * 37 % (BLOCKS - RUN);
+            there[i] = i < RUN ? i + 7 : i * 101 % BLOCKS;
+            memcpy(expected + here[i] * block, theirs + there[i] * block, block);
+        }
+        OK(plait_kv_link(engine, 1, info.address, 0));
+        OK(plait_kv_pull(engine, &move, NULL));
+        if (strcmp(under_test->name, "cuda-double") == 0)
+            CHECK_EQUAL(double_calls("cuLaunchKernel"), me->variant == ALIGNED ? 2 : 0);
+    }
+    meet(me);
+    check_holds(device, memory, expected, bytes);
+    OK(plait_kv_destroy(engine));
+    free(expected);
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
     const struct CMUnitTest tests[] = {
         ON_BOTH_LINKS(collectives_run_in_stream_order, 3, .unjoined = true),
+        ALONE(collectives_run_in_stream_order), /* the only way to NCCL with one GPU */
+        JOB(paged_blocks_are_pulled, 2, SHM, .unjoined = true, .variant = ALIGNED),
+        JOB(paged_blocks_are_pulled, 2, SHM, .unjoined = true, .variant = UNALIGNED),
+        JOB(paged_blocks_are_pulled, 2, SHM, .unjoined = true, .variant = NO_KERNEL),
         ON_BOTH_LINKS(a_pair_moves_device_memory, 2, .unjoined = true),
     };
     return RUN_ON_EACH_BACKEND(tests, argv);

@@ -13,8 +13,14 @@ HCCL_CALLS(DECLARE, DECLARE)
 enum { E_PARA = 1, E_PTR = 2, E_NOT_SUPPORT = 5, E_TCP_CONNECT = 11, E_RUNTIME = 15 };
 enum { MOST_ITEMS = 64 };
 
+/* The manual allows a thread several unused names only for different devices. */
+static _Thread_local bool has_unused_name;
+
 int HcclGetRootInfo(void *info)
 {
+    if (has_unused_name)
+        double_abort("HcclGetRootInfo again, before HcclCommInitRootInfo");
+    has_unused_name = true;
     const int code = double_injected(__func__);
     if (code != 0 || double_current_device(DOUBLE_ACL) < 0)
         return code != 0 ? code : E_RUNTIME;
@@ -25,6 +31,7 @@ int HcclGetRootInfo(void *info)
 
 int HcclCommInitRootInfo(uint32_t size, const void *info, uint32_t rank, void **out)
 {
+    has_unused_name = false;
     const int code = double_injected(__func__);
     if (code != 0)
         return code;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DECLARE(result, name, parameters) result name parameters;
 NCCL_CALLS(DECLARE)
@@ -79,7 +80,9 @@ static void catch_up(ncclComm_t comm)
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
 {
-    pthread_mutex_lock(&comm->lock);
+    /* NCCL completes and frees its last group here, without a lock. */
+    if (pthread_mutex_trylock(&comm->lock) != 0 || (comm->state == READY && comm->count > 0))
+        double_abort("ncclCommGetAsyncError while another thread is using the communicator");
     catch_up(comm);
     if (comm->error == ncclSuccess)
         comm->error = double_injected("the network");
@@ -129,6 +132,7 @@ ncclResult_t ncclGroupEnd(void)
     if (group.depth-- != 1)
         double_abort("ncclGroupEnd without its start");
     const int code = double_injected(__func__);
+    usleep(1000 * double_injected("milliseconds of delay"));
     while (group.count > 0) {
         ncclComm_t comm = group.comms[--group.count];
         pthread_mutex_lock(&comm->lock);

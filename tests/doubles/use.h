@@ -8,4 +8,7 @@
  * that name. Call it before plait looks. Returns a handle for dlsym. */
 void *use_double(const char *file);
 
+/* Whether TEST_BACKEND is "cuda". Then use_double does nothing, and the real libraries serve. */
+bool is_on_real_gpu(void);
+
 #endif

@@ -38,6 +38,13 @@ static void plain_both_ways(void *work)
         plain_copy(s->rig, s->memory, s->pinned, s->bytes);
 }
 
+/* What the host alone takes, which the copies to and from the device should hide behind. */
+static void broadcast_on_host(void *work)
+{
+    const staging *s = work;
+    OK(plait_broadcast(s->rig->comm, s->pinned, s->pinned, s->bytes, PLAIT_U8, 0, NULL));
+}
+
 void bench_staging(const rig *r)
 {
     const size_t bytes = is_rehearsal ? 64 * KIB : 256 * MIB;
@@ -47,6 +54,7 @@ void bench_staging(const rig *r)
     compare(r, "staged broadcast, 256 MiB", 0.85, our_broadcast, plain_both_ways, &s);
     fill_pattern(s.pinned, bytes, 0);
     check_holds(r->device, s.memory, s.pinned, bytes);
+    compare(r, "the same, beside plait on host memory", 0.85, our_broadcast, broadcast_on_host, &s);
     OK(plait_device_free(s.memory));
     OK(plait_pinned_free(s.pinned));
 }

@@ -12,15 +12,16 @@ if [ -n "${2:-}" ]; then
     export PKG_CONFIG_LIBDIR="$packed/lib/pkgconfig"
     export LD_LIBRARY_PATH="$packed/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 fi
-# cuBLAS lies beside nvcc, where the loader may not look.
-if nvcc=$(command -v nvcc); then
-    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$(dirname "$(readlink -f "$nvcc")")/../lib64"
+# cuBLAS lies in the toolkit, where the loader may not look. The nvcc on the path may be a script.
+toolkit=$(nvcc --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p' | head -1)
+if [ -n "$toolkit" ]; then
+    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$toolkit/lib64:$toolkit/lib"
 fi
 
 # shellcheck disable=SC2086 # one word per flag
-cmake -S "$root" -B "$build" -DPLAIT_BUILD_TESTS=ON -DPLAIT_TEST_PARTS='device;doubles;gpu;support' \
-    ${CMAKE_FLAGS:-} >/dev/null
-MAKEFLAGS=--no-print-directory cmake --build "$build" --parallel "${JOBS:-$(nproc)}"
+cmake -S "$root" -B "$build" -DPLAIT_BUILD_TESTS=ON \
+    -DPLAIT_TEST_PARTS='device;doubles;gpu;matmul;ondevice;support' ${CMAKE_FLAGS:-} >/dev/null
+MAKEFLAGS=--no-print-directory cmake --build "$build" --target gpu_programs -j "${JOBS:-$(nproc)}"
 
 "$build/bin/plait" info | sed -n '/^devices/,/^$/p'
 if ! "$build/bin/plait" info | grep -q '^  cuda:0 '; then
@@ -28,6 +29,6 @@ if ! "$build/bin/plait" info | grep -q '^  cuda:0 '; then
     exit 1
 fi
 status=0
-TEST_BACKEND=cuda ctest --test-dir "$build" -L conformance --output-on-failure --no-tests=error || status=1
+ctest --test-dir "$build" -C gpu -L gpu --output-on-failure --no-tests=error || status=1
 "$build/bin/gpu_bench" || status=1
 exit $status

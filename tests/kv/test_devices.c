@@ -68,7 +68,7 @@ static void a_failed_device_call_fails_only_its_transfer(player *me)
     source->cache = cache->cache;
     int failures = 0;
     for (int victim = 0; victim < 2; victim++) {
-        for (long skip = 0; skip < 24; skip++) {
+        for (long skip = 23; skip >= 0; skip--) { /* an early failure can spare later calls */
             note("call %ld of rank %d", skip, victim);
             store(&r, cache);
             if (me->rank == victim)

@@ -58,6 +58,25 @@ static void the_deadline_starts_when_the_stream_comes(player *me)
     rig_close(&r);
 }
 
+static void a_launch_has_the_vendor_to_itself(player *me)
+{
+    rig r = rig_open(me);
+    float *data = floats_on(r.device, COUNT, 1);
+    if (me->rank == 1)
+        await_posts(me, 1);
+    OK(plait_all_reduce(r.comm, data, data, COUNT, PLAIT_F32, PLAIT_SUM, r.stream));
+    if (me->rank == 0) { /* that call is being watched, from another thread */
+        const long polls = double_calls("the network");
+        EVENTUALLY(double_calls("the network") > polls);
+        double_fail("milliseconds of delay", 0, 50);
+    }
+    OK(plait_all_reduce(r.comm, data, data, COUNT, PLAIT_F32, PLAIT_SUM, r.stream));
+    post(me);
+    OK(plait_stream_synchronize(r.stream));
+    check_floats(r.device, data, COUNT, 4);
+    rig_close(&r);
+}
+
 /* Each feeds the next, and with a vendor they take different routes. */
 static void a_group_keeps_its_order(player *me)
 {
@@ -175,7 +194,8 @@ static void a_buffer_name_shares_the_stream(player *me)
     const long areas = double_calls("cuMemHostAlloc");
     OK(plait_all_reduce(first, a, a, count, PLAIT_F32, PLAIT_SUM, late));
     OK(plait_all_reduce(second, b, b, count, PLAIT_F32, PLAIT_SUM, r.stream));
-    CHECK_EQUAL(double_calls("cuMemHostAlloc") - areas, me->variant == ONE_GPU);
+    CHECK_EQUAL(double_calls("cuMemHostAlloc") - areas,
+                me->variant == ONE_GPU && !is_on_real_gpu());
     OK(plait_stream_destroy(late));
     OK(plait_stream_synchronize(r.stream));
     check_floats(r.device, a, count, 2);
@@ -194,6 +214,7 @@ int main(int argc, char **argv)
         RIGGED(calls_return_before_their_stream_comes, 3, MIXED, MOTLEY),
         RIGGED(the_deadline_starts_when_the_stream_comes, 2, SHM, NCCL),
         RIGGED(the_deadline_starts_when_the_stream_comes, 2, SHM, ONE_GPU),
+        RIGGED(a_launch_has_the_vendor_to_itself, 2, SHM, NCCL),
         RIGGED(a_group_keeps_its_order, 2, SHM, NCCL),
         RIGGED(a_group_keeps_its_order, 2, SHM, HCCL),
         RIGGED(a_group_keeps_its_order, 2, TCP4, ONE_GPU),

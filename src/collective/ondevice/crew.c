@@ -79,25 +79,18 @@ plait_status crew_open_vendor(crew *c, plait_comm *comm, signature call, waiter 
     plait_status status = vendor_comm_error(c->vendor);
     if (status != PLAIT_OK)
         return status;
-    switch (c->vendor_phase) {
-    case VENDOR_NAMING:
-        if (vendor_comm_state(c->vendor) == VENDOR_UNNAMED)
-            return PLAIT_OK;
-        status = share_name(c, comm, call);
-        break;
-    case VENDOR_SHARING_NAME:
-        status = exchange_step(comm, w, made);
-        if (status != PLAIT_OK || *made != DONE)
+    if (c->is_sharing_name) {
+        if ((status = exchange_step(comm, w, made)) != PLAIT_OK || *made != DONE)
             return status;
+        c->is_sharing_name = false;
         vendor_comm_open(c->vendor);
-        break;
-    default:
-        *made = vendor_comm_state(c->vendor) == VENDOR_OPEN ? DONE : IDLE;
+        *made = MOVED;
         return PLAIT_OK;
     }
-    c->vendor_phase++;
-    *made = MOVED;
-    return status;
+    const vendor_state state = vendor_comm_state(c->vendor);
+    c->is_sharing_name = state == VENDOR_NAMED;
+    *made = state == VENDOR_OPEN ? DONE : c->is_sharing_name ? MOVED : IDLE;
+    return c->is_sharing_name ? share_name(c, comm, call) : PLAIT_OK;
 }
 
 void crew_free(crew *c, const plait_comm *comm, bool may_wait)

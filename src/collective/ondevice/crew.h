@@ -23,7 +23,7 @@ typedef struct crew {
     bool is_known;
     bool is_mixed;       /* some ranks have an accelerator, and some none */
     vendor_comm *vendor; /* if every rank has an accelerator of its own, all of one kind */
-    enum { VENDOR_NAMING, VENDOR_SHARING_NAME, VENDOR_OPENING } vendor_phase;
+    bool is_sharing_name;
     exchange sharing;
     struct staging *staging; /* made on first need */
 } crew;

@@ -7,7 +7,7 @@
 #define LAUNCHER_GRACE SECOND
 #define ABORT_PATIENCE (5 * SECOND)
 
-typedef enum wish { WISH_NONE, WISH_OPEN, WISH_CLOSE, WISH_ABORT } wish;
+typedef enum wish { WISH_OPEN, WISH_CLOSE, WISH_ABORT } wish;
 
 struct vendor_comm {
     const vendor *vendor;
@@ -19,7 +19,8 @@ struct vendor_comm {
     _Atomic int holders; /* the keeper and the communicator */
     _Atomic wish wish;   /* it only rises */
     _Atomic int watched, launchers;
-    bell changed; /* rung for those three */
+    bell changed;            /* rung for those three, and for a name that has been shared */
+    pthread_mutex_t polling; /* keeps launchers out: a handle is for one thread at a time */
 
     void *handles[VENDOR_CHANNELS];
     _Atomic vendor_state state; /* stored after the name and the handles */
@@ -49,20 +50,21 @@ static void make_wish(vendor_comm *v, wish next)
 
 /* ---- The keeper ---- */
 
-static plait_status make_name(vendor_comm *v)
+static plait_status agree_on_name(vendor_comm *v)
 {
-    plait_status status = PLAIT_OK;
-    for (size_t i = 0; i < VENDOR_CHANNELS && v->rank == 0 && status == PLAIT_OK; i++)
-        status = v->vendor->make_id(v->name + i * v->vendor->id_bytes);
-    if (status == PLAIT_OK)
-        announce(v, VENDOR_NAMED);
-    return status;
+    const plait_status status = v->rank == 0 ? v->vendor->make_id(v->name) : PLAIT_OK;
+    if (status != PLAIT_OK)
+        return status;
+    announce(v, VENDOR_NAMED);
+    for (waiter w = {.polite = true}; v->state == VENDOR_NAMED && v->wish == WISH_OPEN;)
+        wait_pause(&w, &v->changed);
+    return PLAIT_OK;
 }
 
 static plait_status open_channel(vendor_comm *v, size_t channel)
 {
-    plait_status status = v->vendor->open(v->name + channel * v->vendor->id_bytes, v->rank, v->size,
-                                          v->buffer_name, &v->handles[channel]);
+    plait_status status =
+        v->vendor->open(v->name, v->rank, v->size, v->buffer_name, &v->handles[channel]);
     bool busy = true;
     for (waiter w = {.polite = true}; status == PLAIT_OK && v->wish == WISH_OPEN;) {
         if ((status = v->vendor->poll(v->handles[channel], &busy)) != PLAIT_OK || !busy)
@@ -86,19 +88,20 @@ static plait_status keep_watch(vendor_comm *v)
         /* Off the bell, so that a series of calls need not wake it for each. */
         nanosleep(&(struct timespec){.tv_nsec = WATCH_EVERY}, NULL);
         bool busy;
-        for (size_t i = 0; i < VENDOR_CHANNELS && status == PLAIT_OK; i++)
+        pthread_mutex_lock(&v->polling);
+        for (size_t i = 0; i < VENDOR_CHANNELS && status == PLAIT_OK && v->launchers == 0; i++)
             status = v->vendor->poll(v->handles[i], &busy);
+        pthread_mutex_unlock(&v->polling);
     }
     return status;
 }
 
 static plait_status serve(vendor_comm *v)
 {
-    plait_status status = make_name(v);
-    for (waiter w = {.polite = true}; status == PLAIT_OK && v->wish == WISH_NONE;)
-        wait_pause(&w, &v->changed);
+    plait_status status = PLAIT_OK;
     for (size_t i = 0; i < VENDOR_CHANNELS && status == PLAIT_OK && v->wish == WISH_OPEN; i++)
-        status = open_channel(v, i);
+        if ((status = agree_on_name(v)) == PLAIT_OK && v->wish == WISH_OPEN)
+            status = open_channel(v, i);
     if (status != PLAIT_OK || v->wish != WISH_OPEN)
         return status;
     announce(v, VENDOR_OPEN);
@@ -146,13 +149,14 @@ static void *run_keeper(void *argument)
 plait_status vendor_comm_create(const plait_comm *comm, vendor_comm **out)
 {
     const vendor *its = vendor_for(comm->device);
-    vendor_comm *v = allocate(sizeof(*v) + VENDOR_CHANNELS * its->id_bytes);
+    vendor_comm *v = allocate(sizeof(*v) + its->id_bytes);
     if (v == NULL)
         return PLAIT_ERR_NOMEM;
     v->vendor = its;
     v->device = comm->device;
     v->rank = comm->rank, v->size = comm->size;
     memcpy(v->buffer_name, comm->buffer_name, sizeof(v->buffer_name));
+    pthread_mutex_init(&v->polling, NULL);
     v->holders = 2;
     const plait_status status = thread_start("plait-vendor", run_keeper, v, &v->keeper);
     if (status == PLAIT_OK)
@@ -169,12 +173,14 @@ char *vendor_comm_name(vendor_comm *v)
 
 size_t vendor_comm_name_bytes(const vendor_comm *v)
 {
-    return VENDOR_CHANNELS * v->vendor->id_bytes;
+    return v->vendor->id_bytes;
 }
 
 void vendor_comm_open(vendor_comm *v)
 {
-    make_wish(v, WISH_OPEN);
+    vendor_state named = VENDOR_NAMED; /* unless it has been closed meanwhile */
+    atomic_compare_exchange_strong(&v->state, &named, VENDOR_OPENING);
+    bell_ring(&v->changed);
 }
 
 vendor_state vendor_comm_state(const vendor_comm *v)
@@ -218,8 +224,10 @@ void vendor_comm_free(vendor_comm *v, bool may_wait)
 
 void *vendor_comm_enter(vendor_comm *v, vendor_channel channel)
 {
+    pthread_mutex_lock(&v->polling);
     /* Sequentially consistent: either the keeper sees us, or we see its wish. */
     v->launchers++;
+    pthread_mutex_unlock(&v->polling);
     if (v->wish == WISH_OPEN)
         return v->handles[channel];
     vendor_comm_leave(v);

@@ -9,12 +9,14 @@
 
 typedef struct vendor_comm vendor_comm;
 
-typedef enum vendor_state { VENDOR_UNNAMED, VENDOR_NAMED, VENDOR_OPEN, VENDOR_CLOSED } vendor_state;
+typedef enum vendor_state { VENDOR_OPENING, VENDOR_NAMED, VENDOR_OPEN, VENDOR_CLOSED } vendor_state;
 
 /* Some collectives are made of sends and receives, which must not meet the user's. */
 typedef enum vendor_channel { FOR_COLLECTIVES, FOR_MESSAGES, VENDOR_CHANNELS } vendor_channel;
 
-/* Rank 0 makes up a name, which the others must be given before all call vendor_comm_open. */
+/* For each channel in turn it comes to VENDOR_NAMED. Rank 0 has then made up a name, which the
+ * others must be given before all call vendor_comm_open. HCCL's manual has a device hold only one
+ * unused name at a time. */
 plait_status vendor_comm_create(const plait_comm *comm, vendor_comm **out);
 char *vendor_comm_name(vendor_comm *v);
 size_t vendor_comm_name_bytes(const vendor_comm *v);
