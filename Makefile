@@ -29,7 +29,7 @@ run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .PHONY: test-torch-suite test-models test-wheel python-packages
-.PHONY: test-ucx test-proxy-kills
+.PHONY: test-scale test-torchrun test-ucx test-proxy-kills
 .PHONY: test-gpu gpu-deps
 .NOTPARALLEL:
 
@@ -90,6 +90,16 @@ test-ucx: need-build need-test $(VENV)/has-test
 	@$(call compile,$(BUILD))
 	$(if $(UCX),LD_LIBRARY_PATH=$(abspath $(UCX))/lib) \
 	  $(call run_tests,$(BUILD)) --build-config ucx --tests-regex '^ucx_'
+
+test-scale: need-build need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target test_scale_256
+	$(BUILD)/bin/test_scale_256
+
+test-torchrun: need-build need-test $(VENV)/has-test python-packages
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target plait_python
+	$(call run_tests,$(BUILD)) --build-config torchrun --tests-regex '^hosts_torchrun$$'
 
 test-proxy-kills: need-build need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))

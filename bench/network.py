@@ -14,6 +14,8 @@ from pathlib import Path
 from bench.process import BenchError, run
 
 INTERFACE = "wire"
+# Interfaces that are added afterwards are still listed before the wire.
+LATE_INDEX = 100
 # Of the bytes on an Ethernet with the usual MTU, this share is TCP's payload.
 PAYLOAD_SHARE = 1448 / 1514
 
@@ -111,7 +113,8 @@ def make_network(count: int, ip_version: int = 4) -> Iterator[Network]:
             network.home(host).mkdir()
             network.names(host).write_text("\n".join([*names, ""]))
             switch.shell(
-                f"ip link add {host.name} up master hub type veth peer {INTERFACE} netns {host.pid}"
+                f"ip link add {host.name} index {LATE_INDEX + i} up master hub "
+                f"type veth peer {INTERFACE} index {LATE_INDEX} netns {host.pid}"
             )
             host.shell(
                 f"ip link set lo up; ip link set {INTERFACE} up\n"

@@ -244,6 +244,11 @@ static plait_status blame(const plait_comm *comm, int rank)
     const member *m = &comm->members[rank];
     const rank_label who = label_rank(comm, rank);
     health_note_culprit(comm, rank);
+    if (!m->has_left && m->peer->gone_since == 0 && peer_is_unreached(m->peer))
+        return fail(PLAIT_ERR_PEER,
+                    "%s answers neither calls nor heartbeats at %s, so it is frozen or cut off; "
+                    "check the firewall and PLAIT_IFNAME, or raise PLAIT_SILENCE_MS",
+                    who.text, peer_addresses(m->peer).text);
     if (!m->has_left && m->peer->gone_since == 0)
         return fail(
             PLAIT_ERR_PEER,

@@ -107,6 +107,17 @@ static call_text last_call_of(const plait_comm *comm, int rank)
     return out;
 }
 
+static void append_finding(char *text, size_t capacity, const plait_comm *comm, int rank,
+                           const char *wrong)
+{
+    const peer *p = comm->members[rank].peer;
+    text_append(text, capacity, "%s %s%s", label_rank(comm, rank).text, wrong,
+                wrong == is_late ? last_call_of(comm, rank).text : "");
+    if (p->gone_since == 0 && peer_is_unreached(p))
+        text_append(text, capacity, " at %s", peer_addresses(p).text);
+    text_append(text, capacity, "; ");
+}
+
 static plait_status report(const plait_comm *comm, uint64_t call, const char *what)
 {
     char findings[700] = "";
@@ -116,8 +127,7 @@ static plait_status report(const plait_comm *comm, uint64_t call, const char *wh
         if (wrong != NULL)
             health_note_culprit(comm, r);
         if (wrong != NULL && ++found <= MOST_RANKS_NAMED)
-            text_append(findings, sizeof(findings), "%s %s%s; ", label_rank(comm, r).text, wrong,
-                        wrong == is_late ? last_call_of(comm, r).text : "");
+            append_finding(findings, sizeof(findings), comm, r, wrong);
     }
     if (found > MOST_RANKS_NAMED)
         text_append(findings, sizeof(findings), "%d more are late; ", found - MOST_RANKS_NAMED);

@@ -119,8 +119,10 @@ plait_status join_start(plait_comm *comm, const meeting_id *id, joining **out)
         .host_may_be_late = id->venue != AT_MAKER,
         .deadline = clock_now() + comm->timeout,
         .backoff = FIRST_RETRY,
-        .obstacle = "it has stopped, or another program is at its address",
     };
+    snprintf(j->obstacle, sizeof(j->obstacle),
+             "it has stopped, a firewall drops our packets, or another program is at %s",
+             route_describe(&j->way).text);
 
     control_lock();
     const plait_status status = hosting ? meeting_host(id) : PLAIT_OK;

@@ -176,12 +176,39 @@ static plait_status listen_on_all_addresses(listener *root, uint16_t port)
     return listener_open(root, &(address){.ip = {.ip = {[10] = 0xff, [11] = 0xff}, .port = port}});
 }
 
+/* A process that uses only shared memory has no address on its card. */
+static bool is_confined_to_loopback(void)
+{
+    ip_address best[MAX_ADDRESSES] = {self.card.addresses[0]};
+    int count;
+    return (best[0].port != 0 || address_list_own(best, &count) == PLAIT_OK) &&
+           address_is_loopback(&best[0]);
+}
+
+static plait_status keep_to_loopback(route *way)
+{
+    const route all = *way;
+    way->count = 0;
+    for (int i = 0; i < all.count; i++)
+        if (address_is_loopback(&all.stops[i].ip))
+            way->stops[way->count++] = all.stops[i];
+    if (way->count > 0)
+        return PLAIT_OK;
+    return fail(PLAIT_ERR_ARG,
+                "rank 0 may use only loopback, and the root address is %s; choose another "
+                "interface with PLAIT_IFNAME, or a root on 127.0.0.1",
+                route_describe(&all).text);
+}
+
 /* A host name may resolve to loopback here and to a real address elsewhere, and a service's address
  * may not be ours at all. A process that was told to use loopback still listens nowhere else. */
 static plait_status listen_as_root(listener *root, const meeting_id *id)
 {
     route way = route_make(id->unix_name, id->addresses);
-    const bool may_widen = id->unix_name == 0 && !address_is_loopback(&self.card.addresses[0]);
+    const bool is_confined = id->unix_name == 0 && is_confined_to_loopback();
+    if (is_confined && keep_to_loopback(&way) != PLAIT_OK)
+        return PLAIT_ERR_ARG;
+    const bool may_widen = id->unix_name == 0 && !is_confined;
     bool widen = may_widen && id->venue == AT_ROOT_ANYWHERE;
     plait_status status = PLAIT_ERR_SYSTEM;
     for (int i = 0; !widen && i < way.count; i++) {

@@ -9,11 +9,14 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 typedef union any_sockaddr {
     struct sockaddr any;
@@ -62,6 +65,16 @@ const char *address_text(const address *where, char text[ADDRESS_TEXT_BYTES])
         snprintf(text, ADDRESS_TEXT_BYTES, "[%s]:%u",
                  inet_ntop(AF_INET6, where->ip.ip, ip, sizeof(ip)), where->ip.port);
     return text;
+}
+
+route_text route_describe(const route *way)
+{
+    route_text out = {""};
+    char text[ADDRESS_TEXT_BYTES];
+    for (int i = 0; i < way->count; i++)
+        text_append(out.text, sizeof(out.text), "%s%s", i > 0 ? ", " : "",
+                    address_text(&way->stops[i], text));
+    return out;
 }
 
 static ip_address from_sockaddr(const struct sockaddr *from)
@@ -182,14 +195,37 @@ static const struct ifaddrs *find_backup(const struct ifaddrs *all)
     return NULL;
 }
 
-/* Adds the usable addresses of one family on the interfaces that match both patterns. */
-static int collect(const struct ifaddrs *all, int family, const char *wanted, const char *tier,
+/* By how likely an interface is to lead to other hosts. */
+typedef enum tier { TIER_WIRE, TIER_VIRTUAL, TIER_CONTAINERS, TIER_LOOPBACK } tier;
+
+/* Not from /sys, which may show the interfaces of another network namespace. */
+static bool is_virtual(const char *name)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_data = (void *)&info};
+    snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+    const int fd = fd_adopt(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const bool is_known = ioctl(fd, SIOCETHTOOL, &request) == 0;
+    fd_close(fd);
+    return is_known && name_matches(info.driver, "=bridge,tun,wireguard,vxlan,dummy");
+}
+
+static tier tier_of(const struct ifaddrs *i)
+{
+    if (i->ifa_flags & IFF_LOOPBACK)
+        return TIER_LOOPBACK;
+    if (name_matches(i->ifa_name, "docker,virbr,br-,cni,podman,lxcbr,lxdbr"))
+        return TIER_CONTAINERS;
+    return is_virtual(i->ifa_name) ? TIER_VIRTUAL : TIER_WIRE;
+}
+
+/* Adds the usable addresses of one family and tier, on the interfaces that match `wanted`. */
+static int collect(const struct ifaddrs *all, int family, const char *wanted, tier t,
                    ip_address out[MAX_ADDRESSES], int count)
 {
     const struct ifaddrs *backup = find_backup(all);
     for (const struct ifaddrs *i = all; i != NULL && count < MAX_ADDRESSES; i = i->ifa_next)
-        if (is_usable(i, family) && name_matches(i->ifa_name, wanted) &&
-            name_matches(i->ifa_name, tier) &&
+        if (is_usable(i, family) && name_matches(i->ifa_name, wanted) && tier_of(i) == t &&
             (backup == NULL || strcmp(i->ifa_name, backup->ifa_name) != 0))
             out[count++] = from_sockaddr(i->ifa_addr);
     return count;
@@ -219,14 +255,11 @@ plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count)
     if (getifaddrs(&all) != 0)
         return fail_errno("cannot list the network interfaces");
 
-        /* Container bridges rarely lead to other hosts, and loopback never does. */
-#define BRIDGES "docker,virbr,br-,cni"
-    static const char *const tiers[] = {("^lo," BRIDGES), BRIDGES, "lo"};
     const char *setting = option_text(OPTION_IFNAME), *wanted = *setting != '\0' ? setting : "^";
     *count = 0;
-    for (size_t t = 0; t < COUNT_OF(tiers) && !(*count > 0 && t == COUNT_OF(tiers) - 1); t++) {
-        *count = collect(all, AF_INET, wanted, tiers[t], out, *count);
-        *count = collect(all, AF_INET6, wanted, tiers[t], out, *count);
+    for (tier t = TIER_WIRE; t < TIER_LOOPBACK || (t == TIER_LOOPBACK && *count == 0); t++) {
+        *count = collect(all, AF_INET, wanted, t, out, *count);
+        *count = collect(all, AF_INET6, wanted, t, out, *count);
     }
     freeifaddrs(all);
     if (*count > 0)

@@ -50,6 +50,12 @@ bool address_is_loopback(const ip_address *ip);
 
 const char *address_text(const address *where, char text[ADDRESS_TEXT_BYTES]);
 
+typedef struct route_text {
+    char text[(1 + MAX_ADDRESSES) * ADDRESS_TEXT_BYTES];
+} route_text;
+
+route_text route_describe(const route *way);
+
 /* Returns its length. */
 socklen_t address_of_unix_name(uint64_t name, struct sockaddr_un *out);
 

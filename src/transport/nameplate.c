@@ -15,6 +15,12 @@ static void knocked(watch *w)
 
 static watch plate = {-1, knocked};
 
+/* Not the listener's own name, since some sandboxes give all types of socket one namespace. */
+static socklen_t name_of(uint64_t id, struct sockaddr_un *out)
+{
+    return address_of_unix_name(~id, out);
+}
+
 static int open_datagram_socket(void)
 {
     return fd_adopt(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -23,7 +29,7 @@ static int open_datagram_socket(void)
 plait_status nameplate_open(uint64_t own_id)
 {
     struct sockaddr_un name;
-    const socklen_t length = address_of_unix_name(own_id, &name);
+    const socklen_t length = name_of(own_id, &name);
     plate.fd = open_datagram_socket();
     if (plate.fd < 0 || bind(plate.fd, (struct sockaddr *)&name, length) != 0)
         return fail_errno("cannot open a Unix socket");
@@ -40,7 +46,7 @@ void nameplate_close(void)
 plait_status nameplate_look_for(uint64_t id, bool *found)
 {
     struct sockaddr_un name;
-    const socklen_t length = address_of_unix_name(id, &name);
+    const socklen_t length = name_of(id, &name);
     const int fd = open_datagram_socket();
     if (fd < 0)
         return fail_errno("cannot open a socket");
@@ -52,7 +58,7 @@ plait_status nameplate_look_for(uint64_t id, bool *found)
 static bool has_no_room(int fd, uint64_t id)
 {
     struct sockaddr_un name;
-    const socklen_t length = address_of_unix_name(id, &name);
+    const socklen_t length = name_of(id, &name);
     return sendto(fd, "", 0, 0, (struct sockaddr *)&name, length) < 0 && errno == EAGAIN;
 }
 

@@ -1,4 +1,4 @@
-/* A datagram socket under the endpoint's Unix name. With no connection, and so no descriptor for
+/* A datagram socket named after the endpoint. With no connection, and so no descriptor for
  * each peer, it tells a process that another is on its host, and lets it ring that one's bell.
  * Nothing that is sent there is read as a message, so nobody has to prove anything. */
 #ifndef TRANSPORT_NAMEPLATE_H

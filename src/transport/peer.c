@@ -150,6 +150,17 @@ const char *peer_gone_reason(const peer *p)
     return p->gone_reason != NULL ? p->gone_reason : "is gone";
 }
 
+bool peer_is_unreached(const peer *p)
+{
+    return !p->introduced && !p->is_local;
+}
+
+route_text peer_addresses(const peer *p)
+{
+    const route way = route_make(0, p->card.addresses);
+    return route_describe(&way);
+}
+
 bool peer_is_ready(const peer *p)
 {
     return p->introduced && (peer_is_self(p) || (p->voice != NULL && p->voice->is_open));

@@ -57,7 +57,7 @@ typedef struct peer {
     list conns;  /* two, if both ends dialled at once */
     conn *voice; /* the one that we send on, which keeps our notices in order */
     bool is_local, attach_failed;
-    bool introduced; /* its card has come over a connection */
+    atomic_bool introduced; /* its card has come over a connection */
     mapping bell_page;
     bell *_Atomic bell; /* of a local peer, once introduced */
 
@@ -142,6 +142,10 @@ void peer_drop(peer *p, plait_status status);
 
 /* Why a peer is gone, as words that follow its name. Needs no lock. */
 const char *peer_gone_reason(const peer *p);
+
+/* Whether it is on another host and has never answered, and where it is dialled. Need no lock. */
+bool peer_is_unreached(const peer *p);
+route_text peer_addresses(const peer *p);
 
 /* Notices of another size are a fault of the peer. Handlers are set once, at load time. */
 typedef void notice_handler(peer *from, const void *body, int fd);
