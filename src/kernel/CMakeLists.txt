@@ -4,7 +4,8 @@ add_library(plait_kernel STATIC kernel.c plain.c avx2.c avx512.c neon.c
 target_include_directories(plait_kernel PUBLIC ${PROJECT_SOURCE_DIR}/include ..)
 
 # In every build type: the vector loops are specialised by constant folding, and huge without it.
-target_compile_options(plait_kernel PRIVATE -O2)
+# Line numbers are all the debugging data they get: tracking variables would triple the compile time.
+target_compile_options(plait_kernel PRIVATE -O2 -g1)
 if(CMAKE_C_FLAGS MATCHES "-fsanitize")
   target_compile_definitions(plait_kernel PRIVATE KERNEL_SANITIZED)
 endif()

@@ -14,7 +14,7 @@
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 #endif
 #define NOINLINE static __attribute__((noinline))
 

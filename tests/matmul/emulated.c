@@ -1,4 +1,4 @@
-/* The checks of the arithmetic, for emulated.sh, on the one set that it names as GEMM_SET. The
+/* The checks of the arithmetic, for emulated.sh, on the sets that it names. The
  * library's upper layers need more than a cross compiler has, so their part is played here. */
 #include "kernels.h"
 #include "matmul/problem.h"
@@ -11,6 +11,9 @@
 #ifndef GEMM_SET
 #define GEMM_SET gemm_plain
 #endif
+#ifndef INTEGER_SET
+#define INTEGER_SET GEMM_SET
+#endif
 
 atomic_bool accelerators_possible;
 
@@ -20,9 +23,9 @@ plait_device *accelerator_find(const void *memory)
     return NULL;
 }
 
-const gemm_set *gemm_selected(void)
+const gemm_set *gemm_selected(gemm_type x1_type)
 {
-    return &GEMM_SET;
+    return type_is_integer(x1_type) ? &INTEGER_SET : &GEMM_SET;
 }
 
 static void *zeroes(size_t bytes)
@@ -98,6 +101,6 @@ int main(void)
     check_callers_modes_do_not_matter();
     check_rows_are_independent();
     check_every_mode();
-    printf("ok   %s: the matrix product\n", GEMM_SET.name);
+    printf("ok   %s: the matrix product\n", INTEGER_SET.name);
     return 0;
 }

@@ -27,7 +27,9 @@ qemu-aarch64 -cpu cortex-a53 "$build/gemm_neon"
 
 # As with sanitizers, the specialised copies would take minutes to compile.
 echo "== The matrix product on a model of AVX-512"
-for set_name in avx512 avx512_vnni; do
-    link "$set_name" "${CC:-cc}" -Itests/matmul/avx512_model -Wno-psabi -DKERNEL_SANITIZED
-    "$build/gemm_$set_name"
+model="-Itests/matmul/avx512_model -Wno-psabi -DKERNEL_SANITIZED"
+for integers in "" "-DINTEGER_SET=gemm_avx512_vnni src/kernel/gemm/avx512_vnni.c"; do
+    # shellcheck disable=SC2086
+    link avx512 "${CC:-cc}" $model $integers
+    "$build/gemm_avx512"
 done

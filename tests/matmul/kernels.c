@@ -49,8 +49,9 @@ static void check_same_y(const trial *t, const void *expected, size_t count)
 void check_every_mode(void)
 {
     /* Around the sizes of strips, panels, chunks and jobs. */
-    static const size_t shapes[][3] = {{1, 902, 17}, {9, 2620, 2},  {2, 4200, 35}, {37, 301, 70},
-                                       {535, 3, 5},  {3, 33, 1090}, {0, 4, 6},     {6, 4, 0}};
+    static const size_t shapes[][3] = {{1, 902, 17},  {9, 2620, 2}, {2, 4200, 35},
+                                       {37, 301, 70}, {535, 3, 5},  {3, 33, 1090},
+                                       {0, 4, 6},     {6, 4, 0},    {14, 1101, 3}};
     for (size_t i = 0; i < mode_count; i++) {
         for (size_t s = 0; s < COUNT_OF(shapes); s++) {
             const plan p = plan_at_random(i * 101 + s, LOCAL, modes[i], shapes[s][0], shapes[s][1],
@@ -181,7 +182,7 @@ void check_extreme_scales(void)
 
 void check_rows_are_independent(void)
 {
-    static const size_t row_counts[] = {1, 2, 3, 4, 5, 7, 8, 9, 32};
+    static const size_t row_counts[] = {1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 32};
     for (size_t i = 0; i < mode_count; i++) {
         plan p = plan_at_random(i, LOCAL, modes[i], 40, 620, 20, 1);
         p.x1_transposed = false;

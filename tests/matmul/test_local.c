@@ -1,4 +1,4 @@
-/* The arithmetic, on the best instruction set and on plain C, and with threads. */
+/* The arithmetic, on each instruction set that this CPU has, and with threads. */
 #include "kernels.h"
 #include "support/job.h"
 #include "support/probe.h"
@@ -88,19 +88,31 @@ static void on_a_stream(player *me)
     trial_free(&t);
 }
 
-#define ON_BOTH_SETS(function) ALONE(function), ALONE(function, .env = {"PLAIT_KERNELS=plain"})
+/* Where AVX-512 is the best, AVX2 needs a turn of its own. */
+static const char *middle_set(void)
+{
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2"))
+        return "PLAIT_KERNELS=avx2";
+#endif
+    return "PLAIT_KERNELS=auto";
+}
+
+#define ON_EVERY_SET(function)                                                                     \
+    ALONE(function), ALONE(function, .env = {middle_set()}),                                       \
+        ALONE(function, .env = {"PLAIT_KERNELS=plain"})
 
 int main(int argc, char **argv)
 {
     (void)argc;
     const struct CMUnitTest tests[] = {
-        ON_BOTH_SETS(every_mode),
-        ON_BOTH_SETS(every_code),
-        ON_BOTH_SETS(rounding),
-        ON_BOTH_SETS(integers_are_exact),
-        ON_BOTH_SETS(extreme_scales),
-        ON_BOTH_SETS(rows_are_independent),
-        ON_BOTH_SETS(callers_modes_do_not_matter),
+        ON_EVERY_SET(every_mode),
+        ON_EVERY_SET(every_code),
+        ON_EVERY_SET(rounding),
+        ON_EVERY_SET(integers_are_exact),
+        ON_EVERY_SET(extreme_scales),
+        ON_EVERY_SET(rows_are_independent),
+        ON_EVERY_SET(callers_modes_do_not_matter),
         ALONE(threads_change_nothing),
         ALONE(default_threads, .env = {"PLAIT_MATMUL_THREADS=3"}, .variant = 3),
         ALONE(default_threads, .env = {"OMP_NUM_THREADS=1"}, .variant = 1),

@@ -5,6 +5,8 @@
 
 #define VECTOR_BYTES 32
 #define STRIP_ROWS 6
+#define STREAMED_ROWS 6
+#define FULL_TURN_STEPS 4
 #define HAS_FULL_TILE_LOOP
 #include "kernel/gemm/vector_set.h"
 

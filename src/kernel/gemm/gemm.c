@@ -16,9 +16,6 @@
 enum {
     BLOCK_COLUMNS = 256,
     FEW_ROWS = 32,
-    DEEP_STEPS = 4096,
-    PAD_WORDS = 48, /* keeps strides off powers of two, and has room for a row's padding */
-    SUMS_STRIDE = GEMM_COLUMNS + 160, /* no two rows of a tile look alike to the store buffer */
     PANEL_STEPS = CHUNK_STEPS + 1,
 };
 
@@ -30,13 +27,14 @@ struct gemm_scratch {
     float residual[BLOCK_COLUMNS], y_scales[GEMM_COLUMNS];
     const char *y_scale_source; /* of the row that `y_scales` was made for */
     alignas(CACHE_LINE) float panels[BLOCK_COLUMNS * PANEL_STEPS];
-    float rows[GEMM_ROWS * (CHUNK_STEPS + PAD_WORDS)];
-    float sums[(GEMM_ROWS + 8) * SUMS_STRIDE]; /* with a strip to spare, for prefetching */
+    float rows[GEMM_ROWS * ROW_STRIDE];
+    float sums[(GEMM_ROWS + 16) * SUMS_STRIDE]; /* with a strip to spare, for prefetching */
+    uint32_t excesses[GEMM_ROWS];
     float row_scales[GEMM_ROWS * CHUNK_GROUPS];
     float column_scales[CHUNK_GROUPS * SUMS_STRIDE];
 };
 
-_Static_assert(FEW_ROWS *(DEEP_STEPS + PAD_WORDS) <= GEMM_ROWS * (CHUNK_STEPS + PAD_WORDS), "");
+_Static_assert(FEW_ROWS <= GEMM_ROWS * ROW_STRIDE / DEEP_ROW_STRIDE, "");
 
 const size_t gemm_scratch_bytes = sizeof(gemm_scratch);
 
@@ -45,14 +43,14 @@ typedef struct chunk {
     gemm_job *job;
     bool integer, streams;
     size_t first, depth; /* in elements */
-    size_t steps, row_stride;
+    size_t steps;
 } chunk;
 
 /* Streamed panels are decoded again for each strip. */
 static size_t most_streaming_rows(const gemm *g)
 {
     const bool is_cheap = type_bits(g->x2_type) >= 16 || g->x2_type == PLAIT_MATMUL_I8;
-    return is_cheap ? FEW_ROWS : g->set->strip_rows;
+    return is_cheap ? FEW_ROWS : g->set->streamed_rows;
 }
 
 static chunk next_chunk(gemm_job *job)
@@ -60,15 +58,14 @@ static chunk next_chunk(gemm_job *job)
     const gemm *g = job->gemm;
     chunk c = {job, type_is_integer(g->x1_type), .first = job->depth_done};
     c.streams = g->layout == PACKED && job->row_count <= most_streaming_rows(g);
-    c.depth = (size_t)(c.streams ? DEEP_STEPS : CHUNK_STEPS) << c.integer;
+    c.depth = (c.streams ? DEEP_STEPS : CHUNK_STEPS) * gemm_step_depth(g);
     /* A group is cut only if it is too long for any chunk, and then always at the same places. */
     if (g->group_k > CHUNK_STEPS)
         c.depth = min_size(CHUNK_STEPS, g->group_k - c.first % g->group_k);
     else if (g->group_k > 0)
         c.depth = min_size(c.depth / g->group_k, CHUNK_GROUPS) * g->group_k;
     c.depth = min_size(c.depth, g->k - c.first);
-    c.steps = c.integer ? divide_up(c.depth, 2) : c.depth;
-    c.row_stride = (round_up(c.steps, MOST_PANEL_COLUMNS) + CACHE_LINE / sizeof(float));
+    c.steps = divide_up(c.depth, gemm_step_depth(g));
     return c;
 }
 
@@ -152,15 +149,16 @@ static char *y_at(const gemm_job *job, size_t r, size_t column)
     return job->rows[r].y + type_bytes(g->y_type, g->y_offset + job->first_column + column);
 }
 
-static void finish_row(gemm_job *job, size_t r, size_t column, size_t columns)
+static void finish_row(gemm_job *job, size_t r, const float *sums, size_t column, size_t columns)
 {
     const gemm *g = job->gemm;
     const gemm_row *row = &job->rows[r];
     gemm_scratch *scratch = job->scratch;
     const size_t first = g->y_offset + job->first_column;
-    finishing f = {.sums = scratch->sums + r * SUMS_STRIDE + column,
+    finishing f = {.sums = sums,
                    .columns = columns,
                    .integer = type_is_integer(g->x1_type),
+                   .excess = scratch->excesses[r],
                    .amax = g->wants_amax ? &job->amax : NULL,
                    .type = g->y_type,
                    .y = y_at(job, r, column)};
@@ -199,8 +197,10 @@ static void decode_rows(const chunk *c)
     for (size_t r = 0; r < job->row_count; r++) {
         if (r + 2 < job->row_count)
             prefetch(job->rows[r + 2].x1 + offset, bytes);
-        job->gemm->set->decode_row(type, c->integer, job->rows[r].x1 + offset, c->depth,
-                                   job->scratch->rows + r * c->row_stride);
+        const uint32_t excess =
+            job->gemm->set->decode_row(type, c->integer, job->rows[r].x1 + offset, c->depth,
+                                       job->scratch->rows + r * row_stride(c->streams));
+        job->scratch->excesses[r] = excess + (c->first > 0 ? job->scratch->excesses[r] : 0);
     }
 }
 
@@ -234,11 +234,22 @@ static void find_panels(const chunk *c, size_t column, size_t columns, strip *s)
     s->panels = round_up(columns, 2 * width) / width;
 }
 
-/* Two strips of middling height are faster than a full one and a sliver. */
-static size_t strip_rows(const gemm_set *set, size_t left)
+/* Only a block's first strip reads it from memory. So that memory is not idle during the others,
+ * each fetches its share of the next block. */
+static void plan_fetching(const chunk *c, strip *s)
 {
-    if (left == set->strip_rows || left > set->strip_rows + 1)
-        return set->strip_rows;
+    const gemm *g = c->job->gemm;
+    const size_t step = type_bytes(g->x2_type, gemm_step_depth(g) * g->set->panel_columns);
+    const size_t strips = max_size(c->job->row_count / g->set->streamed_rows, 1);
+    s->ahead = s->panels * s->b_stride;
+    s->pace = min_size(divide_up(step, strips), CACHE_LINE);
+}
+
+/* Two strips of middling height are faster than a full one and a sliver. */
+static size_t strip_rows(size_t full, size_t left)
+{
+    if (left == full || left > full + 1)
+        return full;
     return left == 5 ? 3 : min_size(left, 4);
 }
 
@@ -247,27 +258,27 @@ static void multiply_block(const chunk *c, size_t column, size_t columns)
     gemm_job *job = c->job;
     const gemm *g = job->gemm;
     gemm_scratch *scratch = job->scratch;
-    strip s = {g->x2_type,
-               c->integer,
-               .steps = c->steps,
-               .a_stride = c->row_stride * sizeof(float),
-               .sums_stride = SUMS_STRIDE,
-               .group = g->group_k,
-               .column_scales = scratch->column_scales + column};
-    const bool is_last = c->first + c->depth == g->k;
+    strip s = {g->x2_type,          c->integer,
+               .steps = c->steps,   .is_first = c->first == 0 && g->group_k == 0,
+               .group = g->group_k, .column_scales = scratch->column_scales + column};
+    const bool is_last = c->first + c->depth == g->k, is_whole = c->depth == g->k;
+    const size_t full = c->streams ? g->set->streamed_rows : g->set->strip_rows;
     find_panels(c, column, columns, &s);
-    for (size_t r = 0; r < job->row_count; r += s.rows) {
-        s.rows = strip_rows(g->set, job->row_count - r);
-        s.a = (const char *)(scratch->rows + r * c->row_stride);
-        s.sums = scratch->sums + r * SUMS_STRIDE + column;
+    if (c->streams)
+        plan_fetching(c, &s);
+    for (size_t r = 0; r < job->row_count; r += s.rows, s.ahead += s.pace * s.steps) {
+        s.rows = strip_rows(full, job->row_count - r);
+        s.a = (const char *)(scratch->rows + r * row_stride(c->streams));
+        /* Sums that no later chunk needs can all use the same lines of the cache. */
+        s.sums = is_whole ? scratch->sums : scratch->sums + r * SUMS_STRIDE + column;
         s.row_scales = scratch->row_scales + r * CHUNK_GROUPS;
-        for (size_t i = 0; c->first == 0 && i < s.rows; i++)
+        for (size_t i = 0; c->first == 0 && !s.is_first && i < s.rows; i++)
             memset(s.sums + i * SUMS_STRIDE, 0, s.panels * g->set->panel_columns * sizeof(float));
         for (size_t i = 0; is_last && i < s.rows; i++)
             prefetch(y_at(job, r + i, column), type_bytes(g->y_type, columns));
         (c->streams ? g->set->multiply_packed : g->set->multiply)(&s);
         for (size_t i = 0; is_last && i < s.rows; i++)
-            finish_row(job, r + i, column, columns);
+            finish_row(job, r + i, s.sums + i * SUMS_STRIDE, column, columns);
     }
 }
 

@@ -9,8 +9,8 @@
 
 #include "kernel/gemm/set.h"
 
-/* The most that one job takes. A range of columns starts at a multiple of GEMM_COLUMN_UNIT. */
-enum { GEMM_ROWS = 528, GEMM_COLUMNS = 1024, GEMM_COLUMN_UNIT = 2 * MOST_PANEL_COLUMNS };
+/* A job takes at most GEMM_ROWS by GEMM_COLUMNS, from a multiple of GEMM_COLUMN_UNIT on. */
+enum { GEMM_ROWS = 528, GEMM_COLUMN_UNIT = 2 * MOST_PANEL_COLUMNS };
 
 typedef enum gemm_layout { STORED_BY_ROW, STORED_BY_COLUMN, PACKED } gemm_layout;
 
@@ -34,6 +34,12 @@ typedef struct gemm {
     bool wants_amax;
 } gemm;
 
+/* Elements along k in one step. */
+static inline size_t gemm_step_depth(const gemm *g)
+{
+    return type_is_integer(g->x1_type) ? g->set->word_integers : 1;
+}
+
 /* All but `x1` and `y` may be NULL. */
 typedef struct gemm_row {
     const char *x1;
@@ -56,7 +62,7 @@ typedef struct gemm_job {
 } gemm_job;
 
 /* The set that goes with kernel_selected. */
-const gemm_set *gemm_selected(void);
+const gemm_set *gemm_selected(gemm_type x1_type);
 
 /* Works for a few milliseconds at most, and tells whether the job is done. */
 bool gemm_advance(gemm_job *job);

@@ -15,7 +15,8 @@ enum { SQUARE = 32 };
 size_t gemm_panel_bytes(const gemm *g)
 {
     /* An odd number of cache lines, so that panels read side by side use different sets. */
-    const size_t bytes = type_bytes(g->x2_type, round_up(g->k, 2) * g->set->panel_columns);
+    const size_t bytes =
+        type_bytes(g->x2_type, round_up(g->k, MOST_WORD_INTEGERS) * g->set->panel_columns);
     return (divide_up(bytes, CACHE_LINE) | 1) * CACHE_LINE;
 }
 
@@ -28,16 +29,16 @@ size_t gemm_packed_bytes(const gemm *g)
 static ALWAYS_INLINE void pack_column(size_t bits, const gemm *g, size_t j, size_t first, char *to)
 {
     const size_t width = g->set->panel_columns, lane = j % width;
-    const size_t paired = type_is_integer(g->x1_type);
+    const size_t depth = gemm_step_depth(g), within = depth - 1;
     const size_t place = g->x2_type == PLAIT_MATMUL_BF16
                              ? lane % (width / 2) * 2 + lane / (width / 2)
-                             : lane << paired;
+                             : lane * depth;
     const bool by_row = g->layout == STORED_BY_ROW;
     const size_t start = by_row ? j : j * g->k, stride = by_row ? g->n : 1;
     const char *from = g->x2;
     char *panel = to + j / width * gemm_panel_bytes(g);
     for (size_t t = first, end = min_size(first + 8 * SQUARE, g->k); t < end; t++)
-        code_set(panel, bits, (t & ~paired) * width + place + (t & paired),
+        code_set(panel, bits, (t & ~within) * width + place + (t & within),
                  code_get(from, bits, start + t * stride));
 }
 

@@ -5,6 +5,8 @@
 
 #define VECTOR_BYTES 16
 #define STRIP_ROWS 8
+#define STREAMED_ROWS 8
+#define FULL_TURN_STEPS 4
 #include "kernel/gemm/vector_set.h"
 
 #include <arm_neon.h>

@@ -1,6 +1,8 @@
 /* The matrix product for any CPU: the compiler makes what it can of vectors of four. */
 #define VECTOR_BYTES 16
 #define STRIP_ROWS 6
+#define STREAMED_ROWS 6
+#define FULL_TURN_STEPS 1
 #include "kernel/gemm/vector_set.h"
 
 INLINE vi16 bytes_to_shorts(const char *from)

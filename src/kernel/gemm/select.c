@@ -2,11 +2,13 @@
 #include "kernel/gemm/gemm.h"
 #include "kernel/kernel.h"
 
-const gemm_set *gemm_selected(void)
+const gemm_set *gemm_selected(gemm_type x1_type)
 {
+    (void)x1_type;
 #if defined(__x86_64__)
     if (strcmp(kernel_selected(), "avx512") == 0)
-        return __builtin_cpu_supports("avx512vnni") ? &gemm_avx512_vnni : &gemm_avx512;
+        return type_is_integer(x1_type) && __builtin_cpu_supports("avx512vnni") ? &gemm_avx512_vnni
+                                                                                : &gemm_avx512;
     if (strcmp(kernel_selected(), "avx2") == 0 && __builtin_cpu_supports("fma"))
         return &gemm_avx2;
 #elif defined(__aarch64__)

@@ -1,6 +1,11 @@
 /* The primitives that an instruction set defines for the matrix product, and how each type is read
  * with them. The kernels are written once, in the vector_*.h headers beside this one: a set's file
- * defines VECTOR_BYTES and STRIP_ROWS, includes vector_set.h, and supplies the primitives. */
+ * defines these, includes vector_set.h, and supplies the primitives.
+ *
+ *     VECTOR_BYTES
+ *     STRIP_ROWS, STREAMED_ROWS   of a full tile, for decoded panels and for packed ones
+ *     FULL_TURN_STEPS             how far the loop of the former is unrolled
+ *     MULTIPLIES_BYTES            if dot_add takes four bytes to a word, and not two i16 */
 #ifndef KERNEL_GEMM_VECTOR_H
 #define KERNEL_GEMM_VECTOR_H
 
@@ -10,6 +15,28 @@
 
 #define LANES ((size_t)VECTOR_BYTES / 4)
 #define PANEL (2 * LANES)
+
+/* Bytes are multiplied signed by unsigned, so each weight is raised by 128, and a sum by 128 times
+ * that of its row. It may wrap around meanwhile, and is exact again once that is taken off. */
+#if defined(MULTIPLIES_BYTES)
+enum { WORD_INTEGERS = 4 };
+#define ZERO_WEIGHTS 0x80808080U
+#else
+enum { WORD_INTEGERS = 2 };
+#define ZERO_WEIGHTS 0U
+#endif
+
+/* Elements along k in one step. */
+INLINE size_t step_depth(bool integer)
+{
+    return integer ? WORD_INTEGERS : 1;
+}
+
+/* Of one step of a panel. */
+INLINE size_t step_bytes(gemm_type type, bool integer)
+{
+    return type_bytes(type, PANEL * step_depth(integer && type != WORDS));
+}
 
 /* These extend signs. The first two fill a vector from memory. */
 INLINE vi16 bytes_to_shorts(const char *from);
@@ -21,7 +48,7 @@ INLINE half_vec floats_to_halves(vf32 floats);
 
 INLINE vec multiply_add(vec sum, vf32 a, vf32 b);
 
-/* Adds to each 32-bit lane of `sums[v]` the products of the pairs of i16 in `a` and `b[v]`. */
+/* Adds to each 32-bit lane of `sums[v]` the products of the integers in `a` and `b[v]`. */
 INLINE void dot_add(vec sums[2], vec a, const vec b[2]);
 
 /* A quad is 16 bytes. Each of a vector's comes from `stride` bytes after the last. */
@@ -81,6 +108,28 @@ INLINE vec spread_nibbles(const char *from)
     return (vec)((vi32)(splat(from) << load(to_top)) >> 28);
 }
 
+/* A panel's width of integers, each in a word of its own. */
+INLINE void load_wide_integers(gemm_type type, const char *from, vec out[2])
+{
+    if (type == PLAIT_MATMUL_I8)
+        out[0] = (vec)bytes_to_words(from), out[1] = (vec)bytes_to_words(from + LANES);
+    else if (LANES == 8)
+        out[0] = spread_nibbles(from), out[1] = spread_nibbles(from + sizeof(uint32_t));
+    else
+        shorts_to_words(load_codes(type, from), out);
+}
+
+/* A vector of words that are full of integers. */
+INLINE vec load_integers(gemm_type type, const char *from)
+{
+    if (WORD_INTEGERS == 2)
+        return (vec)load_codes(type, from);
+    if (type == PLAIT_MATMUL_I8)
+        return load(from);
+    const vu16 pairs = (vu16)bytes_to_shorts(from);
+    return (vec)(((vi8)((pairs & 0x000f) | (pairs << 4 & 0x0f00)) ^ 8) - 8);
+}
+
 /* A small float's bits, put where f16 has its own, read as its value times a power of two. */
 INLINE void widen_through_f16(vu16 halves, float factor, vec out[2])
 {
@@ -121,12 +170,7 @@ INLINE void load_floats(gemm_type type, const char *from, vec out[2])
     }
     case PLAIT_MATMUL_I8:
     case PLAIT_MATMUL_I4:
-        if (type == PLAIT_MATMUL_I8)
-            out[0] = (vec)bytes_to_words(from), out[1] = (vec)bytes_to_words(from + LANES);
-        else if (LANES == 8)
-            out[0] = spread_nibbles(from), out[1] = spread_nibbles(from + sizeof(uint32_t));
-        else
-            shorts_to_words(load_codes(type, from), out);
+        load_wide_integers(type, from, out);
         out[0] = (vec) __builtin_convertvector((vi32)out[0], vf32);
         out[1] = (vec) __builtin_convertvector((vi32)out[1], vf32);
         break;
@@ -142,44 +186,38 @@ INLINE void load_step(gemm_type type, bool integer, const char *from, vec out[2]
         const vec both = load(from);
         out[0] = both << 16, out[1] = both & 0xffff0000;
     } else if (integer && type != WORDS) {
-        out[0] = (vec)load_codes(type, from);
-        out[1] = (vec)load_codes(type, from + type_bytes(type, PANEL));
+        out[0] = load_integers(type, from) ^ ZERO_WEIGHTS;
+        out[1] = load_integers(type, from + step_bytes(type, true) / 2) ^ ZERO_WEIGHTS;
     } else {
         load_floats(type, from, out);
     }
 }
 
-/* Calls `function(type, integer, ...)` with the first two as constants. */
-#define SPECIALIZED(type, integer, function, ...)                                                  \
-    switch (type) {                                                                                \
-    case PLAIT_MATMUL_F16:                                                                         \
-        function(PLAIT_MATMUL_F16, false, __VA_ARGS__);                                            \
-        break;                                                                                     \
-    case PLAIT_MATMUL_BF16:                                                                        \
-        function(PLAIT_MATMUL_BF16, false, __VA_ARGS__);                                           \
-        break;                                                                                     \
-    case PLAIT_MATMUL_E4M3:                                                                        \
-        function(PLAIT_MATMUL_E4M3, false, __VA_ARGS__);                                           \
-        break;                                                                                     \
-    case PLAIT_MATMUL_E5M2:                                                                        \
-        function(PLAIT_MATMUL_E5M2, false, __VA_ARGS__);                                           \
-        break;                                                                                     \
-    case PLAIT_MATMUL_HIFLOAT8:                                                                    \
-        function(PLAIT_MATMUL_HIFLOAT8, false, __VA_ARGS__);                                       \
-        break;                                                                                     \
-    case PLAIT_MATMUL_E2M1:                                                                        \
-        function(PLAIT_MATMUL_E2M1, false, __VA_ARGS__);                                           \
-        break;                                                                                     \
-    case PLAIT_MATMUL_I8:                                                                          \
-        (integer) ? function(PLAIT_MATMUL_I8, true, __VA_ARGS__)                                   \
-                  : function(PLAIT_MATMUL_I8, false, __VA_ARGS__);                                 \
-        break;                                                                                     \
-    case PLAIT_MATMUL_I4:                                                                          \
-        (integer) ? function(PLAIT_MATMUL_I4, true, __VA_ARGS__)                                   \
-                  : function(PLAIT_MATMUL_I4, false, __VA_ARGS__);                                 \
-        break;                                                                                     \
-    default:                                                                                       \
-        function(PLAIT_MATMUL_F32, false, __VA_ARGS__);                                            \
-    }
+/* These call `function(type, integer, ...)` with the first two as constants. */
+
+#define AS_INTEGERS(type, function, ...)                                                           \
+    ((type) == PLAIT_MATMUL_I8 ? function(PLAIT_MATMUL_I8, true, __VA_ARGS__)                      \
+                               : function(PLAIT_MATMUL_I4, true, __VA_ARGS__))
+
+/* clang-format off */
+#define AS_FLOATS(type, function, ...)                                                             \
+    ((type) == PLAIT_MATMUL_F32    ? function(PLAIT_MATMUL_F32, false, __VA_ARGS__)                \
+     : (type) == PLAIT_MATMUL_F16  ? function(PLAIT_MATMUL_F16, false, __VA_ARGS__)                \
+     : (type) == PLAIT_MATMUL_BF16 ? function(PLAIT_MATMUL_BF16, false, __VA_ARGS__)               \
+     : (type) == PLAIT_MATMUL_E4M3 ? function(PLAIT_MATMUL_E4M3, false, __VA_ARGS__)               \
+     : (type) == PLAIT_MATMUL_E5M2 ? function(PLAIT_MATMUL_E5M2, false, __VA_ARGS__)               \
+     : (type) == PLAIT_MATMUL_E2M1 ? function(PLAIT_MATMUL_E2M1, false, __VA_ARGS__)               \
+     : (type) == PLAIT_MATMUL_I8   ? function(PLAIT_MATMUL_I8, false, __VA_ARGS__)                 \
+     : (type) == PLAIT_MATMUL_I4   ? function(PLAIT_MATMUL_I4, false, __VA_ARGS__)                 \
+                                   : function(PLAIT_MATMUL_HIFLOAT8, false, __VA_ARGS__))
+/* clang-format on */
+
+/* A set that multiplies bytes leaves floats to its parent, which spares compiling them twice. */
+#if defined(MULTIPLIES_BYTES)
+#define SPECIALIZED(type, integer, ...) AS_INTEGERS(type, __VA_ARGS__)
+#else
+#define SPECIALIZED(type, integer, ...)                                                            \
+    ((integer) ? AS_INTEGERS(type, __VA_ARGS__) : AS_FLOATS(type, __VA_ARGS__))
+#endif
 
 #endif

@@ -58,7 +58,7 @@ INLINE void store_rounded(gemm_type type, vf32 value, char *to)
 INLINE vf32 result_at(const finishing *f, size_t j)
 {
     const vec sums = load(f->sums + j);
-    vf32 value = f->integer ? __builtin_convertvector((vi32)sums, vf32) : (vf32)sums;
+    vf32 value = f->integer ? __builtin_convertvector((vi32)(sums - f->excess), vf32) : (vf32)sums;
     if (f->early_bias != NULL)
         value += (vf32)load(f->early_bias + j);
     if (f->column_scales != NULL)

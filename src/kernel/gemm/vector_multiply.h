@@ -7,6 +7,9 @@
 /* How far ahead packed weights are fetched from memory. */
 enum { STREAM_AHEAD_BYTES = 2048 };
 
+/* The hint that has a line fetched as far as that cache. */
+enum { SECOND_LEVEL = 2 };
+
 /* All constants, so that each tile is a loop of its own. */
 typedef struct tile_shape {
     gemm_type type;
@@ -22,14 +25,14 @@ typedef vec tile[STRIP_ROWS][4];
         UNROLLED for (size_t v = 0; v < 2 * (shape).panels; v++)
 
 #if defined(HAS_FULL_TILE_LOOP)
-/* A set's own loop for a full tile of decoded panels: four steps a turn, and at least one turn. */
+/* A set's own loop for a full tile of decoded panels, for at least one turn. */
 INLINE void take_full_turns(bool integer, const char *a, const char *end, size_t a_stride,
                             const char *b, tile sums);
 #endif
 
-INLINE void take_step(tile_shape shape, const char *a, size_t a_stride, const char *b,
-                      size_t b_stride, tile sums)
+INLINE void take_step(tile_shape shape, const char *a, const char *b, size_t b_stride, tile sums)
 {
+    const size_t a_stride = row_stride(shape.streams) * sizeof(float);
     UNROLLED
     for (size_t p = 0; p < shape.panels; p++) {
         vec columns[2];
@@ -53,72 +56,82 @@ INLINE size_t steps_per_turn(tile_shape shape)
 {
     if (shape.streams)
         return shape.rows <= 2 && shape.type != PLAIT_MATMUL_HIFLOAT8 ? 2 : 1;
-    return shape.rows == STRIP_ROWS ? 4 : 1;
+    return shape.rows == STRIP_ROWS ? FULL_TURN_STEPS : 1;
 }
 
 INLINE void take_steps(tile_shape shape, const strip *s, size_t panel, size_t first, size_t steps,
                        tile sums)
 {
-    const size_t a_stride = s->a_stride, b_stride = s->b_stride;
-    const size_t step = step_bytes(shape.type, shape.integer, PANEL), turn = steps_per_turn(shape);
+    const size_t b_stride = s->b_stride, pace = s->pace;
+    const size_t step = step_bytes(shape.type, shape.integer), turn = steps_per_turn(shape);
     const size_t fetched_panels = shape.streams ? shape.panels : 0;
     const char *a = s->a + first * sizeof(float), *b = s->b + panel * b_stride + first * step;
     const char *end = a + steps / turn * turn * sizeof(float);
+    uintptr_t later = (uintptr_t)s->b + panel * b_stride + s->ahead + first * pace;
 #if defined(HAS_FULL_TILE_LOOP)
     if (!shape.streams && shape.rows == STRIP_ROWS && a != end) {
-        take_full_turns(shape.integer, a, end, a_stride, b, sums);
+        take_full_turns(shape.integer, a, end, row_stride(false) * sizeof(float), b, sums);
         a = end, b += steps / turn * turn * step;
     }
 #endif
-    for (; a != end; a += turn * sizeof(float), b += turn * step) {
+    for (; a != end; a += turn * sizeof(float), b += turn * step, later += pace) {
         UNROLLED
         for (size_t p = 0; p < fetched_panels; p++)
             for (size_t at = 0; at < turn * step; at += CACHE_LINE)
                 prefetch_at(b, p * b_stride + at + STREAM_AHEAD_BYTES);
+        if (shape.streams && shape.rows == STREAMED_ROWS)
+            __builtin_prefetch((const void *)later, 0, SECOND_LEVEL);
         UNROLLED
         for (size_t t = 0; t < turn; t++)
-            take_step(shape, a + t * sizeof(float), a_stride, b + t * step, b_stride, sums);
+            take_step(shape, a + t * sizeof(float), b + t * step, b_stride, sums);
     }
     for (size_t t = 0; t < steps % turn; t++)
-        take_step(shape, a + t * sizeof(float), a_stride, b + t * step, b_stride, sums);
+        take_step(shape, a + t * sizeof(float), b + t * step, b_stride, sums);
+}
+
+INLINE void add_group(tile_shape shape, const strip *s, size_t panel, size_t group, tile sums)
+{
+    const float *row_scales = s->row_scales + group;
+    const float *column_scales = s->column_scales + group * SUMS_STRIDE + panel * PANEL;
+    float *kept = s->sums + panel * PANEL;
+    EACH_SUM (shape, r, v) {
+        float *total = kept + r * SUMS_STRIDE + v * LANES;
+        const vf32 scale =
+            splat_float(row_scales + r * CHUNK_GROUPS) * (vf32)load(column_scales + v * LANES);
+        store(total, multiply_add(load(total), (vf32)sums[r][v], scale));
+    }
 }
 
 INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
 {
-    const size_t stride = s->sums_stride;
+    const bool may_have_groups = !shape.integer && (!shape.streams || type_bits(shape.type) < 16);
+    const bool has_groups = may_have_groups && s->group > 0;
+    const size_t run = has_groups ? s->group : s->steps;
     float *kept = s->sums + panel * PANEL;
-    tile sums;
-    if (shape.integer || s->group == 0) {
-        EACH_SUM (shape, r, v)
-            sums[r][v] = load(kept + r * stride + v * LANES);
-        take_steps(shape, s, panel, 0, s->steps, sums);
-        EACH_SUM (shape, r, v)
-            store(kept + r * stride + v * LANES, sums[r][v]);
-        return;
-    }
-    for (size_t first = 0, g = 0; first < s->steps; first += s->group, g++) {
+    for (size_t first = 0, group = 0; first < s->steps; first += run, group++) {
+        tile sums;
         EACH_SUM (shape, r, v)
             sums[r][v] = (vec){0};
-        take_steps(shape, s, panel, first, min_size(s->group, s->steps - first), sums);
-        const float *row_scales = s->row_scales + g;
-        const float *column_scales = s->column_scales + g * stride + panel * PANEL;
-        EACH_SUM (shape, r, v) {
-            float *total = kept + r * stride + v * LANES;
-            const vf32 scale =
-                splat_float(row_scales + r * CHUNK_GROUPS) * (vf32)load(column_scales + v * LANES);
-            store(total, multiply_add(load(total), (vf32)sums[r][v], scale));
-        }
+        if (!has_groups && !s->is_first)
+            EACH_SUM (shape, r, v)
+                sums[r][v] = load(kept + r * SUMS_STRIDE + v * LANES);
+        take_steps(shape, s, panel, first, min_size(run, s->steps - first), sums);
+        if (has_groups)
+            add_group(shape, s, panel, group, sums);
+        else
+            EACH_SUM (shape, r, v)
+                store(kept + r * SUMS_STRIDE + v * LANES, sums[r][v]);
     }
 }
 
 INLINE void multiply_tiles(tile_shape shape, const strip *s)
 {
-    const size_t fetched = shape.streams ? 0 : shape.rows;
     for (size_t panel = 0; panel < s->panels; panel += shape.panels) {
         /* The sums of the strip below, which are in the last-level cache at best. */
-        UNROLLED
-        for (size_t r = 0; r < fetched; r++)
-            __builtin_prefetch(s->sums + (shape.rows + r) * s->sums_stride + panel * PANEL, 1, 2);
+        for (size_t r = 0; !shape.streams && r < shape.rows; r++)
+            for (size_t at = 0; at < PANEL; at += CACHE_LINE / sizeof(float))
+                __builtin_prefetch(s->sums + (shape.rows + r) * SUMS_STRIDE + panel * PANEL + at, 1,
+                                   SECOND_LEVEL);
         multiply_tile(shape, s, panel);
     }
 }
@@ -140,13 +153,14 @@ INLINE void multiply_as(gemm_type type, bool integer, bool streams, const strip 
         multiply_tiles((tile_shape){type, integer, streams, 4, 1}, s);
         break;
     default:
-        multiply_tiles((tile_shape){type, integer, streams, STRIP_ROWS, 1}, s);
+        multiply_tiles(
+            (tile_shape){type, integer, streams, streams ? STREAMED_ROWS : STRIP_ROWS, 1}, s);
     }
 }
 
 static void vector_multiply(const strip *s)
 {
-    if (s->integer)
+    if (WORD_INTEGERS == 4 || s->integer)
         multiply_as(WORDS, true, false, s);
     else
         multiply_as(WORDS, false, false, s);
@@ -154,7 +168,7 @@ static void vector_multiply(const strip *s)
 
 static void vector_multiply_packed(const strip *s)
 {
-    SPECIALIZED(s->type, s->integer, multiply_as, true, s)
+    SPECIALIZED(s->type, s->integer, multiply_as, true, s);
 }
 
 #endif

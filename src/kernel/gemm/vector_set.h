@@ -8,8 +8,9 @@
 
 #define VECTOR_SET(name)                                                                           \
     {                                                                                              \
-        name, PANEL, STRIP_ROWS, vector_decode_row, vector_decode_rows, vector_decode_columns,     \
-            vector_decode_packed, vector_multiply, vector_multiply_packed, vector_finish           \
+        name, PANEL, WORD_INTEGERS, STRIP_ROWS, STREAMED_ROWS, vector_decode_row,                  \
+            vector_decode_rows, vector_decode_columns, vector_decode_packed, vector_multiply,      \
+            vector_multiply_packed, vector_finish                                                  \
     }
 
 #endif

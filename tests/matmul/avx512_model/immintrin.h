@@ -62,15 +62,23 @@ MODEL __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c)
     BY_LANE(__m512, fmaf(a[i], b[i], c[i]));
 }
 
-MODEL __m512i _mm512_dpwssd_epi32(__m512i sum, __m512i a, __m512i b)
+MODEL uint32_t dot_of_bytes(uint32_t unsigned_bytes, uint32_t signed_bytes)
 {
-    const model_shorts x = (model_shorts)a, y = (model_shorts)b;
-    BY_LANE(__m512i, sum[i] + x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
+    uint32_t sum = 0;
+    for (int shift = 0; shift < 32; shift += 8)
+        sum += (uint8_t)(unsigned_bytes >> shift) * (int8_t)(signed_bytes >> shift);
+    return sum;
+}
+
+MODEL __m512i _mm512_dpbusd_epi32(__m512i sum, __m512i a, __m512i b)
+{
+    BY_LANE(__m512i, (int32_t)((uint32_t)sum[i] + dot_of_bytes(a[i], b[i])));
 }
 
 MODEL __m512i _mm512_madd_epi16(__m512i a, __m512i b)
 {
-    return _mm512_dpwssd_epi32((__m512i){0}, a, b);
+    const model_shorts x = (model_shorts)a, y = (model_shorts)b;
+    BY_LANE(__m512i, x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
 }
 
 MODEL __m512i _mm512_inserti32x4(__m512i whole, __m128i quad, int which)
