@@ -13,7 +13,7 @@ from bench.hosts import LINK_MBIT, measure_hosts
 from bench.kv import KV_ROW_NAMES, measure_kv
 from bench.launch import measure_launch
 from bench.machine import describe_machine
-from bench.matmul import measure_matmul
+from bench.matmul import MATMUL_ROW_NAMES, measure_matmul
 from bench.nccl import NCCL_ROW_NAMES, measure_nccl
 from bench.peers import FAMILIES, find_peers
 from bench.process import BenchError
@@ -30,7 +30,7 @@ from bench.ucx import UCX_ROW_NAMES, measure_ucx
 MPI_ROWS = (*ROWS, LAUNCH, *RECOVERY_ROWS, ACROSS_HOSTS)
 ROW_NAMES = [*(row.name for row in MPI_ROWS), "footprint", "python"]
 ROW_NAMES += TORCH_ROW_NAMES
-ROW_NAMES += ["matmul"]
+ROW_NAMES += MATMUL_ROW_NAMES
 ROW_NAMES += NCCL_ROW_NAMES
 ROW_NAMES += UCX_ROW_NAMES
 ROW_NAMES += KV_ROW_NAMES
@@ -140,6 +140,11 @@ def measure(options: argparse.Namespace) -> Results:
     if set(UCX_ROW_NAMES) & set(options.rows):
         ucx_outcomes, ucx = measure_ucx(drivers, options.rows, options.sizes, options.quick)
         outcomes, others = outcomes + ucx_outcomes, [*others, ucx]
+    if set(MATMUL_ROW_NAMES) & set(options.rows):
+        matmul_outcomes, libraries = measure_matmul(
+            options.python, drivers.build, options.rows, options.quick
+        )
+        outcomes, others = outcomes + matmul_outcomes, [*others, *libraries]
     variables = {f"{s.arena.value} {s.name}": s.variables for s in settings}
     return Results(
         describe_conditions(settings, others, options.quick), outcomes, costs, timings, variables
@@ -149,10 +154,6 @@ def measure(options: argparse.Namespace) -> Results:
 def main() -> None:
     options = parse_arguments()
     try:
-        if "matmul" in options.rows:
-            print(f"\n{measure_matmul(options.python, options.build.resolve(), options.quick)}")
-        if options.rows == ["matmul"]:
-            return
         results = measure(options)
     except BenchError as error:
         sys.exit(f"bench: {error}")

@@ -7,22 +7,26 @@ import secrets
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from bench.machine import cores, describe_machine
+from bench.machine import cores
+from bench.matmul_races import RACES, Race
 from bench.network import INTERFACE, PAYLOAD_SHARE, Network, ipv4_address, make_network
 from bench.process import BenchError, run, run_for_records
-from bench.report import _table, _verdict, time_text
+from bench.results import Duel, Outcome, Point
+from bench.rows import Row
 from bench.settings import PLAIT_ON_LOOPBACK
 
-Row = dict[str, Any]
-
-TURNS, QUICK_TURNS = 7, 2
-RECORDS = 21
-M, K, N, HIDDEN_GOAL = 512, 4096, 4096, 0.8  # over the slow link
+TURNS, QUICK_TURNS = 9, 2
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+M, K, N, HIDDEN_GOAL = 512, 4096, 4096, 0.8
+OVERLAP = Row("matmul_overlap", f"matmul {M}×{K}×{N} bf16, slow link", 1.0, sizes=(0,))
+MATMUL_ROW_NAMES = ["matmul", OVERLAP.name]
 
 
 def find_onednn() -> str:
@@ -40,7 +44,13 @@ def find_onednn() -> str:
     return found
 
 
-def measure_on_one_host(build: Path, python: str, quick: bool) -> tuple[str, list[Row]]:
+def _outcome(race: Race, duel: Duel) -> Outcome:
+    name = "_".join(["matmul", "x".join(map(str, race.shape)), race.mode, race.rival.name.lower()])
+    title = f"matmul {'×'.join(map(str, race.shape))} {race.mode}, {race.rival.label}"
+    return Outcome(Row(name, title, race.goal, sizes=(0,)), [Point(0, finals=[duel])])
+
+
+def _measure_on_one_host(build: Path, python: str, quick: bool) -> tuple[list[Outcome], list[str]]:
     print("matmul: OpenBLAS, oneDNN, Gloo + torch.matmul", file=sys.stderr)
     variables = {**PLAIT_ON_LOOPBACK, **ONE_THREAD, "GLOO_SOCKET_IFNAME": "lo"}
     variables["PYTHONPATH"] = str(build / "python")
@@ -52,62 +62,51 @@ def measure_on_one_host(build: Path, python: str, quick: bool) -> tuple[str, lis
         arguments = [onednn, f"{folder}/store", str(QUICK_TURNS if quick else TURNS)]
         launcher = [str(build / "bin" / "plait"), "run", "-n", "2"]
         command = [*launcher, python, "-m", "bench.matmul_ranks", *arguments]
-        first, *rows = run_for_records(command, variables, RECORDS)
-    return first["peers"], rows
+        first, *records = run_for_records(command, variables, 1 + len(RACES))
+    outcomes = [
+        _outcome(race, Duel.of(race.rival.work, record["plait_s"], record["rival_s"]))
+        for race, record in zip(RACES, records, strict=True)
+    ]
+    return outcomes, first["peers"]
 
 
-def _measure_on(network: Network, plait: Path) -> Row:
+def _time_on(network: Network, plait: Path) -> dict[str, Any]:
     job = {"PLAIT_SIZE": "2", "PLAIT_ROOT": f"{ipv4_address(0)}:29400", "PLAIT_IFNAME": INTERFACE}
     job["PLAIT_TOKEN"] = secrets.token_hex(16)
 
     def as_rank(rank: int) -> str:
-        place = [*network.hosts[rank].enter(), "taskset", "--cpu-list", str(cores()[rank])]
-        bench = ["bench", "matmul", "--shape", f"{M}x{K}x{N}", "--iters", "5", "--json"]
+        place = [*network.hosts[rank].enter(), "taskset", "--cpu-list", str((cores() * 2)[rank])]
+        bench = ["bench", "matmul", "--shape", f"{M}x{K}x{N}", "--iters", "3", "--json"]
         return run([*place, str(plait), *bench], {**job, "PLAIT_RANK": str(rank)})
 
     with ThreadPoolExecutor(2) as pool:
-        times: Row = json.loads("".join(pool.map(as_rank, range(2))))
+        times: dict[str, Any] = json.loads("".join(pool.map(as_rank, range(2))))
     return times
 
 
-def measure_over_a_slow_link(plait: Path) -> Row:
-    """The link is slowed until the gather takes as long as the product."""
+def _measure_overlap(plait: Path, quick: bool) -> Outcome:
+    """Before each turn, the link is slowed until the gather takes as long as the last product."""
     print("matmul: over a slow link", file=sys.stderr)
     with make_network(2) as network:
-        product_s = _measure_on(network, plait)["product_s"]
-        network.limit(int(M // 2 * K * 16 / PAYLOAD_SHARE / product_s), burst="32kb")
-        times = _measure_on(network, plait)
-    apart_s = times["product_s"] + times["collective_s"]
-    return {
-        "title": f"{M}×{K}×{N} bf16, slow veth",
-        "rival": f"its gather ({time_text(times['collective_s'])}), then its product",
-        "plait_s": times["fused_s"],
-        "rival_s": apart_s,
-        "hidden": (apart_s - times["fused_s"]) / times["collective_s"],
-        "goal": HIDDEN_GOAL,
-    }
-
-
-def _line(row: Row) -> list[str]:
-    if "hidden" in row:
-        got, figures = row["hidden"], [f"{row['hidden']:.0%} hidden", f"{row['goal']:.0%}"]
-    else:
-        got, figures = row["ratio"], [f"{row['ratio']:.2f}×", f"{row['goal']:.2f}×"]
-    times = [time_text(row["plait_s"]), time_text(row["rival_s"])]
-    return [row["title"], row["rival"], *times, *figures, _verdict(got >= row["goal"])]
-
-
-def measure_matmul(python: str, build: Path, quick: bool) -> str:
-    """Writes its own results, since their rivals and goals differ row by row. Returns the table."""
-    peers, rows = measure_on_one_host(build, python, quick)
-    rows.append(measure_over_a_slow_link(build / "bin" / "plait"))
-    conditions = f"{describe_machine()}; {peers}; two ranks, one thread each."
-    header = ["gathered M×K×N", "rival", "plait", "rival", "speed", "goal", ""]
-    text = f"{_table(header, [_line(row) for row in rows], range(2, 6))}\n\n{conditions}\n"
-    folder = build / "bench"
-    folder.mkdir(exist_ok=True)
-    (folder / "matmul.md").write_text(text, encoding="utf-8")
-    (folder / "matmul.json").write_text(
-        json.dumps({"conditions": conditions, "rows": rows}, indent=1)
+        turns = [_time_on(network, plait)]
+        for _ in range(1 if quick else 5):
+            rate = M // 2 * K * 16 / PAYLOAD_SHARE / turns[-1]["product_s"]
+            network.limit(int(rate), burst="32kb")
+            turns.append(_time_on(network, plait))
+    fused, product, gather = (
+        [turn[name] for turn in turns[1:]] for name in ("fused_s", "product_s", "collective_s")
     )
-    return f"{text}Wrote matmul.md and matmul.json in {folder}"
+    hidden = median((p + g - f) / g for f, p, g in zip(fused, product, gather, strict=True))
+    allowed = [p + (1 - HIDDEN_GOAL) * g for p, g in zip(product, gather, strict=True)]
+    rival = f"its product and {1 - HIDDEN_GOAL:.0%} of its gather; {hidden:.0%} is hidden"
+    return Outcome(OVERLAP, [Point(0, finals=[Duel.of(rival, fused, allowed)])])
+
+
+def measure_matmul(
+    python: str, build: Path, names: Sequence[str], quick: bool
+) -> tuple[list[Outcome], list[str]]:
+    """Also returns the rivals' releases."""
+    outcomes, peers = _measure_on_one_host(build, python, quick) if "matmul" in names else ([], [])
+    if OVERLAP.name in names:
+        outcomes.append(_measure_overlap(build / "bin" / "plait", quick))
+    return outcomes, peers

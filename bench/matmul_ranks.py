@@ -1,4 +1,4 @@
-"""One of two ranks that time the fused product and its rivals in turn. Rank 0 prints the rows.
+"""One of two ranks that time the fused product and its rivals in turn. Rank 0 prints the times.
 
 Arguments: the path of oneDNN, a file for Gloo to meet in, and the number of turns.
 """
@@ -8,8 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
-from statistics import median
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,12 @@ import torch
 import torch.distributed as dist
 
 from bench.matmul_onednn import OneDnn
+from bench.matmul_races import RACES, Race, Rival, Shape
 
-Shape = tuple[int, int, int]
 Work = Callable[[], object]
 
-LARGE = ((512, 4096, 4096), (2048, 1024, 1024))
 BLOCK_128 = 128 | 128 << 16 | 128 << 32
-GOALS = {"f32": 1.05, "bf16": 1.05, "f16": 1.05, "fp8": 1.2, "block": 1.2, "mx": 1.2}
 PLAIN = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
-GLOO = "Gloo + torch.matmul"
 
 
 class Bench:
@@ -46,20 +42,9 @@ class Bench:
     def fastest(self, ways: Sequence[Work], calls: int = 1) -> Work:
         return min(ways, key=lambda way: min(self.time(way, calls) for _ in range(2)))
 
-    def race(self, ways: dict[str, Work], calls: int = 1, turns: int = 0) -> dict[str, list[float]]:
-        times: dict[str, list[float]] = {name: [] for name in ways}
-        for _ in range(turns or self.turns):
-            for name, work in ways.items():
-                times[name].append(self.time(work, calls))
-        return times
-
-    def report(
-        self, title: str, ours: list[float], rival: str, theirs: list[float], goal: float
-    ) -> None:
-        ratio = median(b / a for a, b in zip(ours, theirs, strict=True))
-        row = {"title": title, "rival": rival, "plait_s": median(ours), "rival_s": median(theirs)}
-        if self.comm.rank == 0:
-            print(json.dumps({**row, "ratio": ratio, "goal": goal}), flush=True)
+    def alternate(self, ours: Work, theirs: Work, calls: int, turns: int) -> dict[str, list[float]]:
+        pairs = [(self.time(ours, calls), self.time(theirs, calls)) for _ in range(turns)]
+        return {"plait_s": [pair[0] for pair in pairs], "rival_s": [pair[1] for pair in pairs]}
 
 
 def operands(mode: str, a: torch.Tensor, b: torch.Tensor) -> tuple[Any, Any, dict[str, Any]]:
@@ -81,7 +66,7 @@ def operands(mode: str, a: torch.Tensor, b: torch.Tensor) -> tuple[Any, Any, dic
     return a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), options
 
 
-def fused(comm: plait.Communicator, mode: str, a: Any, b: Any, packed: bool = False) -> Work:
+def fused(comm: plait.Communicator, mode: str, a: Any, b: Any, packed: bool) -> Work:
     """Like its rivals, it writes where it wrote last time. It is checked on a few columns."""
     x1, x2, options = operands(mode, a, b)
     weights = plait.PackedWeights(x2) if packed else x2
@@ -113,27 +98,23 @@ def gloo(bench: Bench, a: torch.Tensor, b: torch.Tensor) -> Work:
     return run
 
 
-def inputs(shape: Shape) -> tuple[str, torch.Tensor, torch.Tensor]:
+@lru_cache(maxsize=1)
+def inputs(shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
     m, k, n = shape
     generator = np.random.default_rng(dist.get_rank())
     a, b = (generator.standard_normal(size, np.float32) for size in ((m // 2, k), (k, n)))
-    return "×".join(map(str, shape)), torch.from_numpy(a), torch.from_numpy(b)
+    return torch.from_numpy(a), torch.from_numpy(b)
 
 
-def large(bench: Bench, onednn: OneDnn, shape: Shape) -> None:
-    title, a, b = inputs(shape)
-    whole, y = a.repeat(2, 1), np.zeros((shape[0], shape[2]), np.float32)
-    whole8, b8, _ = operands("int8", whole, b)
-    y32 = torch.zeros(y.shape, dtype=torch.int32)
-    ways = {mode: fused(bench.comm, mode, a, b) for mode in (*GOALS, "int8")}
-    ways["OpenBLAS"] = partial(np.matmul, whole.numpy(), b.numpy(), out=y)
-    ways["oneDNN"] = bench.fastest(onednn.products(whole8, b8, y32))
-    times = bench.race(ways)
-    for mode, slack in GOALS.items():
-        bench.report(f"{title} {mode}", times[mode], "OpenBLAS f32", times["OpenBLAS"], 1 / slack)
-    bench.report(f"{title} int8", times["int8"], "oneDNN int8", times["oneDNN"], 1)
-    times = bench.race({"bf16": ways["bf16"], GLOO: gloo(bench, a, b)}, turns=2)
-    bench.report(f"{title} bf16", times["bf16"], GLOO, times[GLOO], 6)
+def openblas(a: torch.Tensor, b: torch.Tensor) -> Work:
+    y = np.ones((2 * len(a), b.shape[1]), np.float32)
+    return partial(np.matmul, a.repeat(2, 1).numpy(), b.numpy(), out=y)
+
+
+def onednn_int8(bench: Bench, onednn: OneDnn, a: torch.Tensor, b: torch.Tensor) -> Work:
+    x1, x2, _ = operands("int8", a.repeat(2, 1), b)
+    tensors = x1, x2, torch.ones(len(x1), b.shape[1], dtype=torch.int32)
+    return partial(_keeping, tensors, bench.fastest(onednn.products(*tensors)))
 
 
 def reader(bench: Bench, size: int) -> Work:
@@ -147,19 +128,19 @@ def _keeping(_alive: object, work: Work) -> None:
     work()
 
 
-def few_rows(bench: Bench, shape: Shape, mode: str, goal_over_gloo: float | None) -> None:
-    title, a, b = inputs(shape)
-    ways = {mode: fused(bench.comm, mode, a, b, packed=True)}
-    if goal_over_gloo:
-        ways[GLOO] = gloo(bench, a, b)
-    if shape[0] == 2:
-        ways["reading"] = reader(bench, b.numel() * (2 if mode == "bf16" else 1))
-    times = bench.race(ways, calls=16 // shape[0] * 2, turns=2 * bench.turns)
-    title = f"{title} {mode}, packed"
-    if goal_over_gloo:
-        bench.report(title, times[mode], GLOO, times[GLOO], goal_over_gloo)
-    if "reading" in times:
-        bench.report(title, times[mode], "reading the weights", times["reading"], 0.8)
+def run_race(bench: Bench, onednn: OneDnn, race: Race) -> dict[str, list[float]]:
+    a, b = inputs(race.shape)
+    rivals: dict[Rival, Callable[[], Work]] = {
+        Rival.OPENBLAS: lambda: openblas(a, b),
+        Rival.ONEDNN: lambda: onednn_int8(bench, onednn, a, b),
+        Rival.GLOO: lambda: gloo(bench, a, b),
+        Rival.READING: lambda: reader(bench, b.numel() * (2 if race.mode == "bf16" else 1)),
+    }
+    ours, theirs = fused(bench.comm, race.mode, a, b, race.has_few_rows), rivals[race.rival]()
+    if race.has_few_rows:
+        return bench.alternate(ours, theirs, 32 // race.shape[0], 2 * bench.turns)
+    turns = min(bench.turns, 3) if race.rival is Rival.GLOO else bench.turns  # it takes so long
+    return bench.alternate(ours, theirs, 1, turns)
 
 
 def main() -> None:
@@ -170,15 +151,12 @@ def main() -> None:
         blas = np.show_config("dicts")["Build Dependencies"]["blas"]
         if "openblas" not in blas["name"]:
             sys.exit(f"this NumPy is built on {blas['name']}; install PyPI's, which has OpenBLAS")
-        versions = f"OpenBLAS {blas['version']}, oneDNN {'.'.join(map(str, onednn.version))}"
-        if comm.rank == 0:
-            print(json.dumps({"peers": f"{versions}, PyTorch {torch.__version__}"}), flush=True)
+        peers = [f"OpenBLAS {blas['version']}", f"oneDNN {'.'.join(map(str, onednn.version))}"]
         bench = Bench(comm, int(sys.argv[3]))
-        for shape in LARGE:
-            large(bench, onednn, shape)
-        few_rows(bench, (16, 4096, 4096), "bf16", 6)
-        few_rows(bench, (2, 4096, 4096), "bf16", 2.5)
-        few_rows(bench, (2, 4096, 4096), "int8", None)
+        records = [run_race(bench, onednn, race) for race in RACES]
+        if comm.rank == 0:
+            print(json.dumps({"peers": [*peers, f"PyTorch {torch.__version__}"]}))
+            print("\n".join(map(json.dumps, records)), flush=True)
         comm.barrier()
         dist.destroy_process_group()
 
