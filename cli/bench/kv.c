@@ -225,6 +225,7 @@ kv_speed kv_measure_speed(const kv_bench *bench, size_t block_bytes)
 
 /* ---- Costs ---- */
 
+/* The ids count up, as a server's do. Random ones add a cache miss each in a large table. */
 static double time_keys(const kv_bench *bench, const paged *p, size_t count)
 {
     const double start = now_s();

@@ -2,14 +2,16 @@
 
 #include <stdlib.h>
 
-enum { FIRST_BITS = 4 };
+enum { FIRST_BITS = 4, NEIGHBOURS = 64 };
 
-/* Multiplying by 2^64 over the golden ratio spreads even consecutive hashes. */
+/* Most hashes are ids that count up. Runs of them stay neighbours, which saves a large table a cache
+ * miss for each, and multiplying by 2^64 over the golden ratio spreads the runs. */
 static table_entry **bucket_of(const table *t, uint64_t hash)
 {
     if (t->buckets == NULL)
         return (table_entry **)&t->only_bucket;
-    return &t->buckets[hash * UINT64_C(0x9e3779b97f4a7c15) >> (64 - t->bits)];
+    const uint64_t run = hash / NEIGHBOURS * UINT64_C(0x9e3779b97f4a7c15) >> (64 - t->bits);
+    return &t->buckets[(run + hash % NEIGHBOURS) & (((size_t)1 << t->bits) - 1)];
 }
 
 static void put(table *t, table_entry *entry)
