@@ -3,11 +3,13 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
 from job import ranks, run
+from torch._C._distributed_c10d import WorkResult
 
 LONG = 300_000  # elements of a message that cannot be sent before its receive starts
 BOTH_FACES = ["plait"] + ([] if torch.__version__ < "2.14" else ["cpu:plait"])
@@ -120,6 +122,32 @@ def test_a_wait_that_times_out_cancels_nothing(rank):
             work.wait(timedelta(milliseconds=20))
         rank.meet()
     assert work.wait() and work.result()[0].tolist() == tensor.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("backend", BOTH_FACES)
+def test_only_the_stock_all_reduce_takes_the_short_way(backend):
+    def body(rank):
+        from plait.torch import _operations
+
+        world, options = dist.group.WORLD, dist.AllreduceOptions()
+        with mock.patch.object(_operations, "Collective", None):
+            dist.all_reduce(tensor := torch.ones(2))
+        options.asyncOp = False
+        assert world.allreduce([tensor], options).get_future().wait()[0].tolist() == [4, 4]
+        if rank == 0:
+            options.timeout = timedelta(milliseconds=20)
+            with pytest.raises(RuntimeError, match=r"20 ms.*rank 1"):
+                world.allreduce([tensor], options)
+        rank.meet()
+
+    run(body, 2, backend)
+
+
+@ranks(2)
+def test_the_future_of_an_outcome(rank):
+    for count, outcome in ((1, WorkResult.SUCCESS), (1 + rank, WorkResult.COMM_ERROR)):
+        work = dist.all_reduce(torch.ones(count), async_op=True)
+        assert WorkResult(work.get_future_result().wait()) == outcome
 
 
 @ranks(2)

@@ -1,10 +1,13 @@
 """Forming groups, and the ends of groups and processes."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
+from datetime import timedelta
 
 import pytest
 import torch
@@ -96,6 +99,19 @@ def test_a_store_that_a_killed_job_has_used(rank):
     rank.meet()
     time.sleep(0.3 * (rank == 0))
     rank.join()
+    assert total(1) == 2
+
+
+@ranks(2)
+def test_a_group_that_rank_0_never_makes_keeps_its_timeout_and_hears_ctrl_c(rank):
+    if rank == 1:
+        with pytest.raises(TimeoutError, match=r"rank 0 has not come in 0\.05 s"):
+            dist.new_group(timeout=timedelta(milliseconds=50))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            dist.new_group()
+    rank.meet()
     assert total(1) == 2
 
 

@@ -144,6 +144,13 @@ def test_calls_that_must_go_through_the_dispatcher_do(rank):
     dist.all_reduce(pending := functional.all_reduce(tensor, "sum", dist.group.WORLD))
     assert pending.tolist() == [8, 8]
 
+    def weighted(x):
+        dist.all_reduce(factors := x.detach() * 3)
+        dist.broadcast(factors, 0)
+        return (x * factors).sum()
+
+    assert torch.func.grad(weighted)(torch.ones(2)).tolist() == [6, 6]
+
 
 @ranks(2)
 def test_pipelining(rank):

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
 from torch._C import _distributed_c10d as c10d
-from torch._C import _len_torch_dispatch_stack
 from torch._C._distributed_c10d import Store
 from torch.autograd import profiler
 
@@ -95,16 +95,18 @@ class ProcessGroup(dist.ProcessGroup):
             self._has_hooks_from_python
             or profiler._is_profiler_enabled
             or _len_torch_dispatch_stack() > 0
+            or _are_functorch_transforms_active()
         )
 
     def allreduce(self, *args: Any, **kwargs: Any) -> dist.Work:
         """Written out, since here even the general shortcut would show."""
         if len(args) == 2 and type(args[1]) is c10d.AllreduceOptions and not self._is_watched():
             tensors, opts = args
-            if len(tensors) == 1 and type(tensor := tensors[0]) in _PLAIN_TYPES and tensor.is_cpu:
+            if len(tensors) == 1 and type(tensor := tensors[0]) in _PLAIN_TYPES:
                 if reduced_at_once(self._backend.group, tensor, opts):
                     return DONE
-                return self._backend.allreduce(tensors, opts)
+                if tensor.is_cpu:
+                    return self._backend.allreduce(tensors, opts)
         return super().allreduce(*args, **kwargs)
 
 

@@ -25,6 +25,7 @@ _OLDER_NAMES = {
 class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
     supports_shrinking = True
     supports_splitting = supports_coalescing = False
+    _caller_depth = Operations._caller_depth + 1  # for `_add_short_forms`
 
     def __init__(self, group: Group, store: Store) -> None:
         dist.ProcessGroup.__init__(self, group.rank, group.size)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
+from inspect import unwrap
+from sys import _getframe
 from typing import Any, TypeVar
 
 import torch.distributed as dist
@@ -48,26 +50,37 @@ SIGNATURES: dict[str, tuple[int, type]] = {
 }
 
 DONE = Finished([])
+_STOCK_ALL_REDUCE = getattr(unwrap(dist.distributed_c10d.all_reduce), "__code__", None)
 _MS = timedelta(milliseconds=1)
 _Item = TypeVar("_Item")
 
 
-def reduced_at_once(group: Group, tensor: Tensor, opts: Any) -> bool:
-    """The usual all-reduce spends most of its time in Python, so this skips all that it can."""
-    if opts.asyncOp or not tensor.is_contiguous():
+def reduced_at_once(group: Group, tensor: Tensor, opts: Any, caller_depth: int = 2) -> bool:
+    """The usual all-reduce spends most of its time in Python, so this skips all that it can.
+
+    The back end's caller must be `dist.all_reduce`, which sets no timeout and only waits for the
+    work, so that `DONE` will do.
+    """
+    try:
+        if _getframe(caller_depth).f_code is not _STOCK_ALL_REDUCE or opts.asyncOp:
+            return False
+        op = OPERATORS[hash(opts.reduceOp)]
+    except (ValueError, KeyError):  # a thread of C++, or an operator with a factor
+        return False
+    if not (tensor.is_cpu and tensor.is_contiguous()):
         return False
     try:
-        op = OPERATORS[hash(opts.reduceOp)]
         with group.lock:
             _core.all_reduce(group.collectives.handle, tensor, None, op, None)
             group.collectives_started += 1
-    except (KeyError, TypeError, plait.ArgumentError):
+    except (TypeError, plait.ArgumentError):
         return False  # nothing has started, and the long way converts it or says why not
     return True
 
 
 class Operations:
     group: Group
+    _caller_depth = 2  # in frames, from a function that one of these methods calls
 
     def _collective(self, name: str, tensor: Tensor, result: Sequence[Any], opts: Any) -> Call:
         if tensor.is_cpu:
@@ -80,11 +93,8 @@ class Operations:
 
     def allreduce(self, tensors: list[Tensor], opts: Any) -> dist.Work:
         tensor, group = _only(tensors), self.group
-        if (
-            tensor.is_cpu
-            and not profiler._is_profiler_enabled
-            and reduced_at_once(group, tensor, opts)
-        ):
+        is_timed = profiler._is_profiler_enabled
+        if not is_timed and reduced_at_once(group, tensor, opts, self._caller_depth):
             return DONE
         if tensor.is_sparse:
             return all_reduce_sparse(group, tensor, opts.reduceOp)

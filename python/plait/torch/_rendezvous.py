@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from torch._C._distributed_c10d import Store
@@ -9,7 +10,7 @@ from torch._C._distributed_c10d import Store
 import plait
 
 KEY = "plait/unique-id/1"
-POLL_S = 0.02
+SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.001, 1.0
 
 
 def meet(store: Store, rank: int, size: int, name: str, timeout: float) -> plait.Communicator:
@@ -30,21 +31,42 @@ def meet(store: Store, rank: int, size: int, name: str, timeout: float) -> plait
             with suppress(RuntimeError):  # not every store can
                 store.delete_key(KEY)
 
+    deadline = time.monotonic() + timeout
+    if not _poll(lambda: _has_id(store), deadline):
+        raise plait.TimeoutError(
+            f'in "{name}": rank 0 has not come in {timeout:g} s; every member must make the group, '
+            "and all must make their groups in the same order",
+            (0,),
+        )
     while True:
         unique_id = store.get(KEY)
         try:
             return join(unique_id)
         except plait.PeerError:
-            if not _is_replaced(store, unique_id, timeout):
+            if not _is_replaced(store, unique_id, deadline):
                 raise
 
 
-def _is_replaced(store: Store, unique_id: bytes, timeout: float) -> bool:
+def _has_id(store: Store) -> bool:
+    try:
+        return store.check([KEY])
+    except RuntimeError:  # `get` will say what is wrong, or wait in a store that cannot check
+        return True
+
+
+def _is_replaced(store: Store, unique_id: bytes, deadline: float) -> bool:
     """A store can outlive a job, and hold the id of a rank 0 that was killed while it waited."""
-    deadline = time.monotonic() + timeout
     with suppress(RuntimeError):  # the store may have died with rank 0
-        while store.check([KEY]) and time.monotonic() < deadline:
-            if store.get(KEY) != unique_id:
-                return True
-            time.sleep(POLL_S)
+        has_changed = _poll(lambda: not _has_id(store) or store.get(KEY) != unique_id, deadline)
+        return has_changed and _has_id(store)
     return False
+
+
+def _poll(condition: Callable[[], bool], deadline: float) -> bool:
+    """A store's own waits hear no Ctrl-C. This asks ever more rarely, as all ranks share it."""
+    start = time.monotonic()
+    while not condition():
+        if (now := time.monotonic()) >= deadline:
+            return False
+        time.sleep(min(SHORTEST_PAUSE_S + (now - start) / 16, LONGEST_PAUSE_S, deadline - now))
+    return True

@@ -12,6 +12,15 @@ from plait.torch._fused import turn_in
 
 _TENSOR_WISE, _ROW_WISE = 0, 1
 
+# A list of types arrives as the numbers of c10::ScalarType. PyTorch's own table has fp8 wrong.
+_RESULT_TYPES = {
+    5: torch.float16,
+    6: torch.float32,
+    15: torch.bfloat16,
+    23: torch.float8_e5m2,
+    24: torch.float8_e4m3fn,
+}
+
 
 @functools.cache  # the kernels last as long as the library object
 def register() -> torch.library.Library:
@@ -90,8 +99,6 @@ def _scaled_arguments(
 def fused_all_gather_scaled_matmul(
     a: Tensor, bs: list[Tensor], a_scale: Tensor, *rest: Any
 ) -> tuple[Tensor, list[Tensor]]:
-    from torch.distributed._symmetric_memory import _maybe_convert_scalar_types_to_dtypes
-
     if isinstance(rest[0], int):
         _check_recipes(*rest[:2], *rest[3:5])
         b_scales, (dim, group, biases, dtypes, _) = rest[2], rest[5:]
@@ -115,7 +122,7 @@ def fused_all_gather_scaled_matmul(
         b_scales,
         biases,
         result_scales,
-        _maybe_convert_scalar_types_to_dtypes(dtypes),
+        [_RESULT_TYPES.get(dtype, dtype) for dtype in dtypes],
         strict=True,
     ):
         scale = all_scales if ys else own_scale

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 from torch.futures import Future
 
 import plait
@@ -57,10 +58,20 @@ class Finished(dist.Work):
         _this_thread.unmasked.append(self)
         return Future()
 
+    def get_future_result(self) -> Future[int]:
+        """Completes with the number of a `WorkResult`, and never with an exception."""
+        return self.get_future().then(lambda _: _result_code(self.exception()))
+
     def _make_future(self) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_result(self._result)
         return future
+
+
+def _result_code(error: Exception | None) -> int:
+    if error is None:
+        return int(WorkResult.SUCCESS)
+    return int(WorkResult.TIMEOUT if isinstance(error, TimeoutError) else WorkResult.COMM_ERROR)
 
 
 def unmask(work: dist.Work) -> Finished | None:
