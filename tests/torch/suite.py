@@ -17,8 +17,9 @@ import torch.distributed as dist
 from job import FORK
 
 # The suite picks its tests as it is imported, so plait gets exactly those that Gloo gets.
-os.environ.update(BACKEND="gloo", GLOO_SOCKET_IFNAME="lo", PLAIT_IFNAME="lo")
-os.environ.setdefault("WORLD_SIZE", "3")
+FEW_RANKS, MANY_RANKS = "3", "8"  # the tests of subgroups need many
+os.environ.update(BACKEND="gloo", WORLD_SIZE=MANY_RANKS, GLOO_SOCKET_IFNAME="lo", PLAIT_IFNAME="lo")
+os.environ["INIT_METHOD"] = "file://"  # each test gets its own path later
 suite = importlib.import_module("torch.testing._internal.distributed.distributed_test")
 importlib.import_module("torch._dynamo")  # or every rank of many tests would
 
@@ -42,9 +43,20 @@ class Tests(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
         super().run_test(*arguments)
 
 
+def run_on(ranks, name):
+    os.environ["WORLD_SIZE"] = ranks
+    suite.INIT_METHOD = f"file://{tempfile.mkdtemp()}/store"
+    test = getattr(Tests, name)
+    if getattr(test, "__unittest_skip_why__", "").startswith("Only MPI supports"):
+        test.__unittest_skip__ = False  # all-to-all
+    Tests(name).run(result := unittest.TestResult())
+    return result
+
+
 def outcome_of(name, log):
-    result = unittest.TestResult()
-    Tests(name).run(result)
+    result = run_on(FEW_RANKS, name)
+    if any("small world size" in reason for _, reason in result.skipped):
+        result = run_on(MANY_RANKS, name)
     for _, text in result.errors + result.failures:
         print(text, file=log, flush=True)
     return "skipped" if result.skipped else "passed" if result.wasSuccessful() else "failed"
@@ -65,7 +77,7 @@ def run_all(backend, names, folder):
 
 
 def main(folder, *wanted):
-    folder = Path(folder).resolve() / f"torch-{torch.__version__}-on-{os.environ['WORLD_SIZE']}"
+    folder = Path(folder).resolve() / f"torch-{torch.__version__}"
     folder.mkdir(parents=True, exist_ok=True)
     names = wanted or unittest.defaultTestLoader.getTestCaseNames(Tests)
     Tests.setUpClass()
@@ -76,7 +88,7 @@ def main(folder, *wanted):
     kept.write_text(json.dumps(gloo, indent=1))
     plait = run_all("plait", names, folder)
 
-    print(f"\nPyTorch {torch.__version__}, {os.environ['WORLD_SIZE']} ranks; logs are in {folder}")
+    print(f"\nPyTorch {torch.__version__}; logs are in {folder}")
     for backend, outcomes in (("Gloo", gloo), ("plait", plait)):
         counts = Counter(outcomes[name] for name in names)
         print(f"{backend}:", ", ".join(f"{counts[o]} {o}" for o in ("passed", "failed", "skipped")))
