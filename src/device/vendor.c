@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "device/rebind.h"
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,7 +27,7 @@ static void *open_genuine(const char *file, int flags)
     return NULL;
 }
 
-/* NCCL calls some of its own exported functions, and must not reach a preloaded drop-in's instead.
+/* The libraries that a vendor's brings with it must not reach a preloaded drop-in either.
  * AddressSanitizer refuses the flag. */
 #ifdef __SANITIZE_ADDRESS__
 #define OWN_SYMBOLS_FIRST 0
@@ -33,8 +35,37 @@ static void *open_genuine(const char *file, int flags)
 #define OWN_SYMBOLS_FIRST RTLD_DEEPBIND
 #endif
 
-/* A stand-in answers to the library's name, so the real one can only be opened by its path. */
-static void *open_behind_stand_in(const char *file)
+typedef struct search {
+    const char *file;
+    int to_skip;
+    char path[PATH_MAX];
+} search;
+
+static int match_name(struct dl_phdr_info *object, size_t size, void *context)
+{
+    (void)size;
+    search *s = context;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    if (slash == NULL || strcmp(slash + 1, s->file) != 0 || s->to_skip-- > 0)
+        return 0;
+    snprintf(s->path, sizeof(s->path), "%s", object->dlpi_name);
+    return 1;
+}
+
+/* PyTorch loads the NCCL of its own packages by path, from a folder that no search would find. */
+static void *open_already_loaded(const char *file)
+{
+    void *handle = NULL;
+    for (int tried = 0; handle == NULL; tried++) {
+        search s = {.file = file, .to_skip = tried};
+        if (dl_iterate_phdr(match_name, &s) == 0) /* which must not open anything itself */
+            return NULL;
+        handle = open_genuine(s.path, RTLD_NOLOAD);
+    }
+    return handle;
+}
+
+static void *open_on_search_path(const char *file)
 {
     void *program = dlopen(NULL, RTLD_LAZY), *handle = NULL;
     Dl_serinfo size;
@@ -54,6 +85,18 @@ static void *open_behind_stand_in(const char *file)
     return handle;
 }
 
+/* A stand-in answers to the library's name, so the real one can only be opened by its path. */
+static void *open_behind(void *stand_in, const char *file)
+{
+    void *handle = open_already_loaded(file);
+    if (handle == NULL)
+        handle = open_on_search_path(file);
+    if (handle == NULL || rebind_past(handle, stand_in))
+        return handle;
+    dlclose(handle);
+    return NULL;
+}
+
 static void *open_file(const char *file, char *reasons, size_t capacity)
 {
     const char *separator = *reasons != '\0' ? ", and " : "";
@@ -61,8 +104,9 @@ static void *open_file(const char *file, char *reasons, size_t capacity)
     if (handle == NULL) {
         text_append(reasons, capacity, "%s%s", separator, dlerror());
     } else if (is_stand_in(handle)) {
-        dlclose(handle);
-        handle = open_behind_stand_in(file);
+        void *stand_in = handle;
+        handle = open_behind(stand_in, file);
+        dlclose(stand_in);
         text_append(reasons, capacity, "%sthe only %s is plait's own stand-in", separator, file);
     }
     return handle;

@@ -3,6 +3,7 @@
 #include "doubles/machine.h"
 #include "nccl_trial.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -85,8 +86,15 @@ static void every_call(void)
     NCCL(ncclCommDestroy(comm));
 }
 
+/* As PyTorch does, with a folder that is in no search path. */
+static void the_program_loads_nccl_itself(void)
+{
+    CHECK(dlopen("private/libnccl.so.2", RTLD_NOW) != NULL);
+    every_call();
+}
+
 int main(int argc, char **argv)
 {
-    const scene scenes[] = {SCENE(every_call)};
+    const scene scenes[] = {SCENE(every_call), SCENE(the_program_loads_nccl_itself)};
     return scenes_play(scenes, COUNT_OF(scenes), argc, argv);
 }

@@ -43,8 +43,9 @@ add_double(nccl libnccl.so.2 nccl.c ${fabric})
 add_double(hccl libhccl.so hccl.c ${fabric})
 foreach(name nccl hccl)
   target_link_libraries(double_${name} PRIVATE m)
-  target_link_options(double_${name} PRIVATE LINKER:-Bsymbolic)
 endforeach()
+target_link_options(double_hccl PRIVATE LINKER:-Bsymbolic)
+target_link_options(double_nccl PRIVATE LINKER:-z,relro,-z,now) # the hardest to rebind
 
 add_double(cublaslt libcublasLt.so.13 cublaslt.c ../matmul/formats.c)
 add_double(aclnn libopapi.so aclnn.c ../matmul/formats.c)

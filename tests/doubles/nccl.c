@@ -123,6 +123,9 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
 ncclResult_t ncclGroupStart(void)
 {
     MAY_FAIL();
+    /* As NVIDIA's library does, it calls one of its own functions through the loader. */
+    if (strcmp(ncclGetErrorString(ncclRemoteError), "remote process exited") != 0)
+        double_abort("NCCL's calls of its own functions reach another library");
     group.depth++;
     return ncclSuccess;
 }
