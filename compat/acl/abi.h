@@ -44,6 +44,7 @@ aclError aclrtSetDevice(int32_t device);
 aclError aclrtGetDevice(int32_t *device);
 aclError aclrtResetDevice(int32_t device);
 aclError aclrtGetDeviceInfo(uint32_t device, int attribute, int64_t *value);
+aclError rtGetDeviceInfo(uint32_t device, int32_t module, int32_t info, int64_t *value);
 aclError aclrtSynchronizeDevice(void);
 aclError aclrtCreateContext(aclrtContext *out, int32_t device);
 aclError aclrtDestroyContext(aclrtContext context);

@@ -65,6 +65,7 @@ const char *aclrtGetSocName(void)
 
 NO_KERNELS(aclrtLaunchKernel)
 NO_KERNELS(aclopExecuteV2)
+NO_KERNELS(rtGeneralCtrl)
 
 /* ---- Devices ---- */
 
@@ -122,9 +123,10 @@ aclError aclrtResetDevice(int32_t device)
     return error;
 }
 
+enum { AI_CORES = 101, VECTOR_CORES = 201, MEMORY_SIZE = 301, CHIP = 402 };
+
 aclError aclrtGetDeviceInfo(uint32_t device, int attribute, int64_t *value)
 {
-    enum { AI_CORES = 101, VECTOR_CORES = 201, MEMORY_SIZE = 301, CHIP = 402 };
     plait_device *found = NULL;
     const aclError error = find_device((int32_t)device, &found);
     if (error != ACL_SUCCESS)
@@ -140,6 +142,16 @@ aclError aclrtGetDeviceInfo(uint32_t device, int attribute, int64_t *value)
     default:
         return result(fail(PLAIT_ERR_UNSUPPORTED, "a host device has no attribute %d", attribute));
     }
+}
+
+/* The older form. Cores of every module are the same here. */
+aclError rtGetDeviceInfo(uint32_t device, int32_t module, int32_t info, int64_t *value)
+{
+    enum { CORE_COUNT = 3, PHYSICAL_CHIP = 18 };
+    if (info != CORE_COUNT && info != PHYSICAL_CHIP)
+        return result(
+            fail(PLAIT_ERR_UNSUPPORTED, "a host device has no item %d of module %d", info, module));
+    return aclrtGetDeviceInfo(device, info == CORE_COUNT ? AI_CORES : CHIP, value);
 }
 
 aclError aclrtSynchronizeDevice(void)

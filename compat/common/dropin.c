@@ -49,15 +49,21 @@ plait_status failure_raise(const failure *kept)
     return kept->status == PLAIT_OK ? PLAIT_OK : fail(kept->status, "%s", kept->text);
 }
 
-long setting(const char *name, long fallback)
+const char *variable(const char *name)
 {
     const char *text = getenv(name);
-    return text != NULL && *text != '\0' ? strtol(text, NULL, 10) : fallback;
+    return text != NULL && *text != '\0' ? text : NULL;
 }
 
-void adopt_interface_choice(const char *variable)
+long setting(const char *name, long fallback)
 {
-    const char *interfaces = getenv(variable);
+    const char *text = variable(name);
+    return text != NULL ? strtol(text, NULL, 10) : fallback;
+}
+
+void adopt_interface_choice(const char *name)
+{
+    const char *interfaces = variable(name);
     if (interfaces != NULL)
         setenv("PLAIT_IFNAME", interfaces, 0);
 }

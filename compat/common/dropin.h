@@ -45,12 +45,15 @@ void failure_keep(failure *kept, plait_status status);
 /* Passes `kept` up, if it is an error, and returns its status. */
 plait_status failure_raise(const failure *kept);
 
-/* A numeric variable, whose form the library checks; `fallback` if it is not set. */
+/* NULL if it is not set, or is empty. */
+const char *variable(const char *name);
+
+/* One of plait's numeric options, whose form the library checks; `fallback` if it is not set. */
 long setting(const char *name, long fallback);
 
 /* Lets a vendor's variable for network interfaces stand for PLAIT_IFNAME, whose syntax it has. Call
  * it at load, since setenv is not safe beside other threads. */
-void adopt_interface_choice(const char *variable);
+void adopt_interface_choice(const char *name);
 
 /* The thread blocks all signals. It is detached if `out` is NULL. */
 plait_status thread_start(void *(*run)(void *), void *argument, pthread_t *out);

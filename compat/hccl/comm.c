@@ -14,6 +14,7 @@ _Static_assert(offsetof(HcclCommConfig, hcclExecTimeOut) == 316 &&
 
 #define WORLD_NAME "hccl_world_group"
 #define YEAR_S 31536000
+#define DEFAULT_TIMEOUT_MS 1836000 /* HCCL's */
 
 /* ---- Configuration ---- */
 
@@ -25,7 +26,8 @@ uint32_t HcclGetCommConfigCapability(void)
 
 /* The options point into it. */
 typedef struct plan {
-    plait_comm_options options;
+    plait_comm_options options; /* with the deadline for forming */
+    uint64_t call_timeout_ms;
     char name[HCCL_NAME_BYTES], buffer_name[HCCL_NAME_BYTES];
 } plan;
 
@@ -37,13 +39,16 @@ static plait_status choose_order(const HcclCommConfig *config, plait_order *out)
 {
     static const plait_order orders[] = {PLAIT_ORDER_DEFAULT, PLAIT_ORDER_STABLE,
                                          PLAIT_ORDER_STRICT};
+    static const char *const words[] = {"false", "true", "strict"};
     uint32_t level =
         HAS_FIELD(config, hcclDeterministic, 1) ? config->hcclDeterministic : HCCL_UNSET;
-    const char *variable = getenv("HCCL_DETERMINISTIC");
-    if (level == HCCL_UNSET && variable != NULL && strcasecmp(variable, "strict") == 0)
-        level = 2;
-    else if (level == HCCL_UNSET)
-        level = variable != NULL && strcasecmp(variable, "true") == 0;
+    const char *word = variable("HCCL_DETERMINISTIC");
+    if (level == HCCL_UNSET) {
+        for (level = 0; word != NULL && strcasecmp(word, words[level]) != 0;)
+            if (++level == COUNT_OF(words))
+                return fail(PLAIT_ERR_ARG,
+                            "HCCL_DETERMINISTIC is '%s'; set it to false, true or strict", word);
+    }
     if (level >= COUNT_OF(orders))
         return fail(PLAIT_ERR_ARG, "hcclDeterministic is %" PRIu32 "; give 0, 1 or 2", level);
     *out = orders[level];
@@ -51,14 +56,34 @@ static plait_status choose_order(const HcclCommConfig *config, plait_order *out)
 }
 
 /* To HCCL 0 means never. */
-static uint64_t choose_timeout_ms(const HcclCommConfig *config)
+static uint64_t deadline_ms(double seconds)
 {
-    long seconds = HAS_FIELD(config, hcclExecTimeOut, 8) ? (int32_t)config->hcclExecTimeOut : -1;
-    if (seconds < 0)
-        seconds = setting("HCCL_EXEC_TIMEOUT", -1);
-    if (seconds < 0)
-        return 0;
-    return 1000 * (uint64_t)(seconds > 0 && seconds < YEAR_S ? seconds : YEAR_S);
+    return max_size(1, (uint64_t)(1000 * (seconds > 0 && seconds < YEAR_S ? seconds : YEAR_S)));
+}
+
+/* Leaves `*ms` alone if the variable is not set. */
+static plait_status read_deadline(const char *name, uint64_t *ms)
+{
+    const char *text = variable(name);
+    if (text == NULL)
+        return PLAIT_OK;
+    char *end;
+    const double seconds = strtod(text, &end);
+    if (*end != '\0' || !(seconds >= 0))
+        return fail(PLAIT_ERR_ARG, "%s is '%s'; set it to a number of seconds", name, text);
+    *ms = deadline_ms(seconds);
+    return PLAIT_OK;
+}
+
+static plait_status choose_deadlines(const HcclCommConfig *config, plan *p)
+{
+    p->call_timeout_ms = p->options.timeout_ms = setting("PLAIT_TIMEOUT_MS", DEFAULT_TIMEOUT_MS);
+    plait_status status = read_deadline("HCCL_CONNECT_TIMEOUT", &p->options.timeout_ms);
+    if (HAS_FIELD(config, hcclExecTimeOut, 8) && (int32_t)config->hcclExecTimeOut >= 0)
+        p->call_timeout_ms = deadline_ms(config->hcclExecTimeOut);
+    else if (status == PLAIT_OK)
+        status = read_deadline("HCCL_EXEC_TIMEOUT", &p->call_timeout_ms);
+    return status;
 }
 
 /* `p->name` holds the default. */
@@ -74,8 +99,8 @@ static plait_status make_plan(const HcclCommConfig *config, const site *where, p
         snprintf(p->buffer_name, sizeof(p->buffer_name), "%.127s", config->hcclBufferName);
         p->options.buffer_name = p->buffer_name;
     }
-    p->options.timeout_ms = choose_timeout_ms(config);
-    return choose_order(config, &p->options.order);
+    const plait_status status = choose_deadlines(config, p);
+    return status == PLAIT_OK ? choose_order(config, &p->options.order) : status;
 }
 
 /* ---- Forming ---- */
@@ -106,8 +131,10 @@ static void discard(HcclComm *comm)
     *comm = NULL;
 }
 
-static HcclResult finish(const char *entry, plait_status status, HcclComm *out)
+static HcclResult finish(const char *entry, plait_status status, const plan *p, HcclComm *out)
 {
+    if (status == PLAIT_OK)
+        status = plait_comm_set_timeout(*core_of(*out), p->call_timeout_ms);
     const HcclResult result = hccl_result(entry, status);
     if (status != PLAIT_OK)
         discard(out);
@@ -146,7 +173,7 @@ static HcclResult init_from_info(const char *entry, uint32_t size, const HcclRoo
     plait_status status = begin(CURRENT_DEVICE, config, &p, out);
     if (status == PLAIT_OK)
         status = plait_comm_init_rank(&root.id, (int)rank, (int)size, &p.options, core_of(*out));
-    return finish(entry, status, out);
+    return finish(entry, status, &p, out);
 }
 
 HcclResult HcclCommInitRootInfo(uint32_t size, const HcclRootInfo *info, uint32_t rank,
@@ -170,7 +197,7 @@ static HcclResult init_from_table(const char *entry, const char *table, uint32_t
     plait_status status = begin(CURRENT_DEVICE, config, &p, out);
     if (status == PLAIT_OK)
         status = plait_comm_init_rank_table(table, (int)rank, &p.options, core_of(*out));
-    const HcclResult result = finish(entry, status, out);
+    const HcclResult result = finish(entry, status, &p, out);
     return result == HCCL_E_SYSCALL && access(table, R_OK) != 0 ? HCCL_E_OPEN_FILE_FAILURE : result;
 }
 
@@ -205,9 +232,9 @@ HcclResult HcclCommInitAll(uint32_t size, int32_t *devices, HcclComm *out)
         return hccl_result(__func__, status);
 
     memset(out, 0, size * sizeof(*out));
+    plan p = {.name = WORLD_NAME};
     plait_group_begin();
     for (uint32_t r = 0; r < size && status == PLAIT_OK; r++) {
-        plan p = {.name = WORLD_NAME};
         if ((status = begin(devices[r], NULL, &p, &out[r])) == PLAIT_OK)
             status = plait_comm_init_rank(&id, (int)r, (int)size, &p.options, core_of(out[r]));
     }
@@ -216,6 +243,8 @@ HcclResult HcclCommInitAll(uint32_t size, int32_t *devices, HcclComm *out)
     for (uint32_t r = 0; r < size && status != PLAIT_OK && out[r] != NULL; r++)
         plait_comm_abort(*core_of(out[r])); /* or they would wait for those that are missing */
     failure_keep(&first, plait_group_end(NULL));
+    for (uint32_t r = 0; r < size && first.status == PLAIT_OK; r++)
+        failure_keep(&first, plait_comm_set_timeout(*core_of(out[r]), p.call_timeout_ms));
     for (uint32_t r = 0; r < size && first.status != PLAIT_OK; r++)
         discard(&out[r]);
     return hccl_result(__func__, failure_raise(&first));
@@ -254,7 +283,7 @@ HcclResult HcclCreateSubCommConfig(HcclComm *parent, uint32_t size, uint32_t *ra
         status = plait_comm_subset(whole->core, (const int *)ranks, (int)size, &p.options,
                                    core_of(*out));
     }
-    return finish(__func__, status, out);
+    return finish(__func__, status, &p, out);
 }
 
 HcclResult HcclCommDestroy(HcclComm comm)

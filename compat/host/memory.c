@@ -96,10 +96,10 @@ plait_status memory_copy(void *to, size_t capacity, const void *from, size_t byt
     plait_stream *queue;
     plait_device *device;
     plait_status status = stream_find(stream, &queue);
-    if (queue != NULL &&
-        (memory_kind_of(to, &device) == PAGEABLE || memory_kind_of(from, &device) == PAGEABLE)) {
+    if (status == PLAIT_OK && (queue == NULL || memory_kind_of(to, &device) == PAGEABLE ||
+                               memory_kind_of(from, &device) == PAGEABLE)) {
         bool done;
-        status = stream_wait(queue, FOR_EVER, &done);
+        status = stream_wait(stream, FOR_EVER, &done);
         queue = NULL;
     }
     return status == PLAIT_OK

@@ -65,7 +65,8 @@ plait_status pinned_free(void *memory);
 plait_status pinned_register(void *memory, size_t bytes);
 plait_status pinned_unregister(void *memory);
 
-/* With pageable memory it waits for the stream and copies at once, as the vendors may. */
+/* With pageable memory it waits for the stream and copies at once, as the vendors may. A copy that
+ * waits returns the failure of that work, since programs rely on it in place of a synchronize. */
 plait_status memory_copy(void *to, size_t capacity, const void *from, size_t bytes, void *stream);
 plait_status memory_fill(void *memory, int value, size_t bytes, void *stream);
 

@@ -89,7 +89,7 @@ static ncclResult_t submit_as_task(const char *entry, ncclComm_t comm, const cal
 {
     task t = {.entry = entry, .comm = comm, .is_call = true, .call = *given};
     call *c = &t.call;
-    plait_status status = comm != NULL ? comm_check_ready(comm) : fail_null("comm");
+    plait_status status = comm_check_ready(comm);
     if (status == PLAIT_OK)
         status = translate(comm, type, op, c);
     if (status == PLAIT_OK && c->count == 0 && !call_is_message(c))
@@ -107,17 +107,28 @@ static ncclResult_t submit_as_task(const char *entry, ncclComm_t comm, const cal
 }
 
 /* The usual call has nothing to remember, and becomes plait's at once. */
-static ALWAYS_INLINE ncclResult_t submit(const char *entry, ncclComm_t comm, call c,
-                                         ncclDataType_t type, ncclRedOp_t op, cudaStream_t handle)
+static ALWAYS_INLINE ncclResult_t dispatch(const char *entry, ncclComm_t comm, call c,
+                                           ncclDataType_t type, ncclRedOp_t op, cudaStream_t handle)
 {
-    if (comm == NULL || comm->stage != READY || !comm->is_blocking || comm->proxy != NULL ||
-        group_depth > 0 || c.count == 0 || is_to_self(comm, &c))
+    if (comm->stage != READY || !comm->is_blocking || comm->proxy != NULL || group_depth > 0 ||
+        c.count == 0 || is_to_self(comm, &c))
         return submit_as_task(entry, comm, &c, type, op, handle);
     plait_stream *stream = NULL;
     plait_status status = translate(comm, type, op, &c);
     if (status == PLAIT_OK)
         status = choose_stream(comm, &c, handle, &stream);
     return nccl_result(entry, status == PLAIT_OK ? call_issue(&c, comm->core, stream) : status);
+}
+
+/* A call may wait, and a watchdog may meanwhile abort the communicator, which frees it. */
+static ALWAYS_INLINE ncclResult_t submit(const char *entry, ncclComm_t comm, call c,
+                                         ncclDataType_t type, ncclRedOp_t op, cudaStream_t handle)
+{
+    if (comm == NULL)
+        return group_submit(&(task){.entry = entry}, fail_null("comm"));
+    const ncclResult_t result = dispatch(entry, comm_hold(comm), c, type, op, handle);
+    comm_release(comm);
+    return result;
 }
 
 #define SUBMIT(what, in, out, to_or_from, operator)                                                \

@@ -24,6 +24,17 @@ static plait_status configure(ncclComm_t comm, const ncclConfig_t *config)
     return PLAIT_OK;
 }
 
+static plait_status override_blocking(ncclComm_t comm)
+{
+    const char *text = variable("NCCL_COMM_BLOCKING");
+    if (text == NULL)
+        return PLAIT_OK;
+    if (strcmp(text, "0") != 0 && strcmp(text, "1") != 0)
+        return fail(PLAIT_ERR_ARG, "NCCL_COMM_BLOCKING is '%s'; set it to 0 or 1", text);
+    comm->is_blocking = *text == '1';
+    return PLAIT_OK;
+}
+
 plait_status comm_create(const ncclConfig_t *config, ncclComm_t parent, const site *where,
                          ncclComm_t *out)
 {
@@ -35,7 +46,8 @@ plait_status comm_create(const ncclConfig_t *config, ncclComm_t parent, const si
     comm->site = *where;
     comm->is_blocking = parent == NULL || parent->is_blocking;
     plait_status status = config != NULL ? configure(comm, config) : PLAIT_OK;
-    comm->is_blocking = setting("NCCL_COMM_BLOCKING", comm->is_blocking) != 0;
+    if (status == PLAIT_OK)
+        status = override_blocking(comm);
     if (status == PLAIT_OK && (parent != NULL ? parent->proxy != NULL : setting("PLAIT_PROXY", 0)))
         status = proxy_create(where, &comm->proxy);
     if (status == PLAIT_OK)
@@ -75,12 +87,7 @@ void comm_release(ncclComm_t comm)
 {
     if (comm == NULL || --comm->holders > 0)
         return;
-    if (comm->join != NULL && comm->core != NULL) { /* so that nobody waits for its commit */
-        plait_comm *fresh = NULL;
-        plait_comm_abort(comm->core);
-        plait_join_commit(comm->join, &fresh);
-        plait_comm_destroy(fresh);
-    }
+    plait_join_abandon(comm->join);
     proxy_free(comm->proxy);
     plait_comm_destroy(comm->revived);
     plait_comm_destroy(comm->core);

@@ -34,7 +34,7 @@ struct ncclComm {
     pthread_mutex_t lock;
     plait_comm *core;      /* NULL until forming has begun */
     struct flight *flight; /* the latest non-blocking work */
-    bool is_aborted;
+    atomic_bool is_aborted;
 
     _Atomic int holders; /* the application, and each task */
     atomic_bool is_disowned;
@@ -56,8 +56,7 @@ plait_status comm_create(const ncclConfig_t *config, ncclComm_t parent, const si
 /* Those with which to make its core. They point into it. */
 plait_comm_options comm_options(ncclComm_t comm);
 
-/* Gives it a core that may still be forming, in place of any other, and aborts that if it is due.
- */
+/* Gives it a core that may still be forming, in place of any other. An earlier abort applies. */
 void comm_set_core(ncclComm_t comm, plait_comm *core);
 
 void comm_mark_formed(ncclComm_t comm);

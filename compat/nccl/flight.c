@@ -173,15 +173,17 @@ static void issue_straight_calls(flight *f, bool may_wait)
 static void fly_attended(flight *f)
 {
     issue_straight_calls(f, f->lane_count == 0);
-    for (size_t i = 1; i < f->lane_count; i++) {
+    /* A change of members sets its thread's interrupt check, and the caller may have its own. */
+    const bool lends_thread = f->lane_count > 0 && !f->changes_members;
+    for (size_t i = lends_thread; i < f->lane_count; i++) {
         lane *l = &f->lanes[i];
         const plait_status status = thread_start(run_lane, l, &l->thread);
         l->has_thread = status == PLAIT_OK;
         failure_keep(&f->failure, status);
     }
-    if (f->lane_count > 0)
+    if (lends_thread)
         run_lane(&f->lanes[0]);
-    for (size_t i = 1; i < f->lane_count; i++)
+    for (size_t i = 0; i < f->lane_count; i++)
         if (f->lanes[i].has_thread)
             pthread_join(f->lanes[i].thread, NULL);
     if (f->request != NULL)

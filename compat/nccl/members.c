@@ -42,12 +42,22 @@ static plait_status adopt(ncclComm_t comm, plait_status formed, plait_comm *core
     return formed;
 }
 
+static bool is_aborted(void *comm)
+{
+    return ((ncclComm_t)comm)->is_aborted;
+}
+
+/* A newcomer has no core yet for an abort to reach, so the waits of its lane must ask. */
+static void watch_for_abort(ncclComm_t newcomer)
+{
+    plait_set_interrupt_check(newcomer != NULL ? is_aborted : NULL, newcomer);
+}
+
 /* ---- From an id ---- */
 
 static const char *root_address(void)
 {
-    const char *address = getenv("NCCL_COMM_ID");
-    return address != NULL && *address != '\0' ? address : NULL;
+    return variable("NCCL_COMM_ID");
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
@@ -233,9 +243,11 @@ static plait_status run_grow(task *t)
     const plait_comm_options options = comm_options(child);
     const plait_unique_id *id = t->has_id ? &t->id : NULL;
     plait_comm *core = NULL;
+    watch_for_abort(t->comm == child ? child : NULL);
     const plait_status status =
         t->comm == child ? plait_comm_join(id, child->rank, child->size, &options, &core)
                          : plait_comm_grow(t->comm->core, child->size, id, &options, &core);
+    watch_for_abort(NULL);
     return adopt(child, status, core);
 }
 
@@ -312,7 +324,9 @@ static plait_status run_commit(task *t)
                                      "newcomer and ncclCommAddNewRank on the members first");
     comm->join = NULL;
     plait_comm *core = NULL;
+    watch_for_abort(comm->core == NULL ? comm : NULL);
     const plait_status status = plait_join_commit(join, &core);
+    watch_for_abort(NULL);
     if (status != PLAIT_OK && comm->stage == ADMITTING)
         comm->stage = READY;
     return adopt(comm, status, core);

@@ -11,9 +11,18 @@
 /* A sleeper has to look for its server's death, and for trouble among the members. */
 enum { FIRST_NAP_MS = 1, LONGEST_NAP_MS = 20 };
 
+/* NCCL lacks this type, so no call of a rank without a proxy can be taken for the clients' talk. */
+#define WORD PLAIT_U16
+enum { WORD_BYTES = 2 };
+
 static bool is_pair(const channel *ch)
 {
     return ch->from != EVERYONE;
+}
+
+static int partner_of(const channel *ch)
+{
+    return ch->rank == 0 ? ch->to : ch->from;
 }
 
 /* ---- Among the clients ---- */
@@ -41,28 +50,33 @@ static plait_status end_exchange(channel *ch, plait_status started)
 /* The tag keeps apart the two channels between two ranks. */
 static plait_status tell_partner(const channel *ch, const void *words, size_t bytes)
 {
-    return plait_send(ch->proxy->members, words, bytes, PLAIT_U8, ch->rank == 0 ? ch->to : ch->from,
-                      ch->from, NULL);
+    return plait_send(ch->proxy->members, words, bytes / WORD_BYTES, WORD, partner_of(ch), ch->from,
+                      NULL);
 }
 
 static plait_status hear_partner(const channel *ch, void *words, size_t bytes)
 {
-    return plait_recv(ch->proxy->members, words, bytes, PLAIT_U8, ch->rank == 0 ? ch->to : ch->from,
-                      ch->from, NULL, NULL);
+    return plait_recv(ch->proxy->members, words, bytes / WORD_BYTES, WORD, partner_of(ch), ch->from,
+                      NULL, NULL);
 }
 
 /* From the channel's rank 0, whose client hosts the meeting. */
 static plait_status share_new_id(channel *ch, plait_unique_id *id)
 {
-    const plait_status status = ch->rank == 0 ? plait_unique_id_create(id) : PLAIT_OK;
+    plait_status status = ch->rank == 0 ? plait_unique_id_create(id) : PLAIT_OK;
     if (status != PLAIT_OK)
         return status;
     begin_exchange(ch);
     if (is_pair(ch))
-        return end_exchange(ch, ch->rank == 0 ? tell_partner(ch, id, sizeof(*id))
-                                              : hear_partner(ch, id, sizeof(*id)));
-    return end_exchange(
-        ch, plait_broadcast(ch->proxy->members, id, id, sizeof(*id), PLAIT_U8, 0, NULL));
+        status =
+            ch->rank == 0 ? tell_partner(ch, id, sizeof(*id)) : hear_partner(ch, id, sizeof(*id));
+    else
+        status =
+            plait_broadcast(ch->proxy->members, id, id, sizeof(*id) / WORD_BYTES, WORD, 0, NULL);
+    if ((status = end_exchange(ch, status)) == PLAIT_ERR_MISMATCH)
+        return fail(status, "a rank is not using the proxy; set PLAIT_PROXY alike on all (%s)",
+                    error_take());
+    return status;
 }
 
 static plait_status vote(channel *ch, ballot *b)
@@ -76,7 +90,7 @@ static plait_status vote(channel *ch, ballot *b)
     if (status == PLAIT_OK)
         status = hear_partner(ch, &theirs, sizeof(theirs));
     status = end_exchange(ch, status);
-    *b = (ballot){b->is_spoilt | theirs.is_spoilt, b->needs_pieces | theirs.needs_pieces,
+    *b = (ballot){b->is_spoilt | theirs.is_spoilt, max_size(b->cut, theirs.cut),
                   max_size(b->most, theirs.most), max_size(b->not_least, theirs.not_least)};
     return status;
 }
@@ -236,6 +250,8 @@ plait_status channel_settle(channel *ch, const call *c, const loan *send, const 
 
 void channel_close(channel *ch)
 {
+    if (!server_is_alive(ch->life)) /* as in a forked child, which shares its parent's mailbox */
+        return;
     answer how;
     ch->box->order.kind = CLOSE;
     ask(ch, NULL, &how);

@@ -34,10 +34,17 @@ struct channel {
     stage on_host, on_device;
 };
 
+/* How a long call is cut, from the cheapest way up. */
+typedef enum cut {
+    WHOLE,   /* the buffers can be lent, and do not overlap */
+    BY_PART, /* an all-reduce that is in place, on a buffer that can be lent */
+    STAGED,
+} cut;
+
 /* What the ranks of a channel decide together: each field becomes the greatest that any gave. */
 typedef struct ballot {
-    uint64_t is_spoilt;       /* a server died, or lost another */
-    uint64_t needs_pieces;    /* a rank cannot lend its buffers whole */
+    uint64_t is_spoilt; /* a server died, or lost another */
+    uint64_t cut;
     uint64_t most, not_least; /* the call's count and its complement, which pieces would hide */
 } ballot;
 

@@ -2,13 +2,14 @@
  *
  * Buffers that can be lent, and do not overlap, go whole. Otherwise each piece takes a stretch of
  * every block. An in-place piece reads a copy of its input, which stays on the stage until all
- * ranks have the result. */
+ * ranks have the result; an all-reduce can do without that copy. */
 #include "proxy/channel.h"
 
 #include <string.h>
 
 #define HOST_PIECE_BYTES ((size_t)1 << 20) /* a stage should stay in the cache */
 #define DEVICE_PIECE_BYTES ((size_t)64 << 20)
+#define LEAST_PART_BYTES ((size_t)4 << 20) /* lines that a peer still caches are slow to write */
 
 enum { CACHE_LINE = 64, LEAST_STRETCH_BYTES = 4096, STREAM_POLL_MS = 20 };
 
@@ -57,14 +58,13 @@ static plait_status reserve_stage(const job *j, size_t bytes, char **out)
     return status;
 }
 
-static plait_status settle(const job *j, size_t count, const loan *send, const loan *recv,
-                           bool *needs_pieces)
+static plait_status settle(const job *j, size_t count, const loan *send, const loan *recv, cut *way)
 {
     call piece = j->call;
     piece.count = count;
-    ballot agreed = {0, *needs_pieces, j->call.count, ~j->call.count};
+    ballot agreed = {0, *way, j->call.count, ~j->call.count};
     const plait_status status = channel_settle(j->channel, &piece, send, recv, &agreed);
-    *needs_pieces = agreed.needs_pieces;
+    *way = agreed.cut;
     return status;
 }
 
@@ -91,14 +91,35 @@ static plait_status run_piece(const job *j, size_t start, size_t count)
         (stages_output && !lend(j, room + input_room, outputs * bytes, &recv)))
         return PLAIT_ERR_UNSUPPORTED; /* with the text of the device's refusal */
 
-    bool needs_pieces = true;
     if (stages_input)
         status = copy_blocks(j, room, bytes, from, block, inputs, bytes);
     if (status == PLAIT_OK)
-        status = settle(j, count, &send, &recv, &needs_pieces);
+        status = settle(j, count, &send, &recv, &(cut){STAGED});
     if (status == PLAIT_OK && stages_output)
         status = copy_blocks(j, to, block, room + input_room, bytes, outputs, bytes);
     return status;
+}
+
+/* All-reduces `part` elements for each rank in two steps, neither of which writes its own input:
+ * each rank folds its part onto the stage, and then all gather the parts. */
+static plait_status run_parts(const job *j, size_t start, size_t part)
+{
+    const size_t bytes = part * j->element_bytes, all = bytes * j->channel->size;
+    const size_t offset = start * j->element_bytes;
+    char *room = NULL;
+    plait_status status = reserve_stage(j, bytes, &room);
+    if (status != PLAIT_OK)
+        return status;
+    loan send, folded, recv;
+    if (!lend(j, (const char *)j->call.send + offset, all, &send) ||
+        !lend(j, room, bytes, &folded) || !lend(j, (char *)j->call.recv + offset, all, &recv))
+        return PLAIT_ERR_UNSUPPORTED; /* with the text of the device's refusal */
+
+    job step = *j;
+    step.call.kind = REDUCE_SCATTER;
+    status = settle(&step, part, &send, &folded, &(cut){BY_PART});
+    step.call.kind = ALL_GATHER, step.call.has_factor = false;
+    return status == PLAIT_OK ? settle(&step, part, &folded, &recv, &(cut){BY_PART}) : status;
 }
 
 /* In elements of a block. All ranks come to the same. */
@@ -121,13 +142,23 @@ static plait_status run_job(const job *j)
     /* An empty call carries the vote on pieces, so that ranks whose counts differ still meet. */
     const loan nothing = {.kind = NO_LOAN};
     loan send, recv;
-    bool needs_pieces = count == 0 || j->overlaps ||
-                        !lend(j, j->call.send, j->shape.inputs * block, &send) ||
-                        !lend(j, j->call.recv, j->shape.outputs * block, &recv);
-    plait_status status = settle(j, 0, &nothing, &nothing, &needs_pieces);
-    if (status == PLAIT_OK && !needs_pieces)
-        return settle(j, count, &send, &recv, &needs_pieces);
-    for (size_t start = 0; start < count && status == PLAIT_OK; start += step)
+    cut way = STAGED;
+    if (count > 0 && lend(j, j->call.send, j->shape.inputs * block, &send) &&
+        lend(j, j->call.recv, j->shape.outputs * block, &recv))
+        way = !j->overlaps ? WHOLE : j->call.kind == ALL_REDUCE ? BY_PART : STAGED;
+    plait_status status = settle(j, 0, &nothing, &nothing, &way);
+    if (status == PLAIT_OK && way == WHOLE)
+        return settle(j, count, &send, &recv, &way);
+
+    const size_t ranks = j->channel->size;
+    const size_t longest_part = max_size(step, LEAST_PART_BYTES / j->element_bytes);
+    size_t start = 0;
+    while (way == BY_PART && count - start >= ranks && status == PLAIT_OK) {
+        const size_t part = min_size(longest_part, (count - start) / ranks);
+        status = run_parts(j, start, part);
+        start += part * ranks;
+    }
+    for (; start < count && status == PLAIT_OK; start += step)
         status = run_piece(j, start, min_size(step, count - start));
     return status;
 }

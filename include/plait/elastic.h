@@ -90,4 +90,8 @@ PLAIT_API plait_status plait_join_admit(plait_comm *comm, int size,
 /* Frees `join`, whatever the status. */
 PLAIT_API plait_status plait_join_commit(plait_join *join, plait_comm **out);
 
+/* Frees `join` without waiting for other ranks, whose commit then fails. On a member it aborts the
+ * communicator too. NULL is fine. */
+PLAIT_API void plait_join_abandon(plait_join *join);
+
 #endif

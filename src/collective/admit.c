@@ -278,6 +278,17 @@ plait_status plait_join_admit(plait_comm *comm, int size, const plait_unique_id 
                             invitation, options);
 }
 
+void plait_join_abandon(plait_join *join)
+{
+    if (join == NULL || join->generation != process_generation)
+        return;
+    join->is_interrupted = true;
+    plait_comm_abort(join->old);
+    plait_comm *fresh = NULL;
+    join_commit(&(errand){.join = join, .out = &fresh});
+    plait_comm_destroy(fresh);
+}
+
 plait_status plait_join_commit(plait_join *join, plait_comm **out)
 {
     plait_status status = forming_check_output(NULL, out);

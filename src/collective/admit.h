@@ -24,7 +24,7 @@ struct plait_join {
     instant deadline;
     pthread_t registrar;
     bool has_registrar;
-    atomic_bool is_interrupted; /* the thread that waits for the registrar has been */
+    atomic_bool is_interrupted; /* the join is abandoned, or the wait for the registrar is */
 };
 
 /* Commits `e->join`, from either side, and frees it. */

@@ -109,6 +109,8 @@ plait_status commit_as_newcomer(plait_join *j)
         await_registrar(j);
     else
         register_newcomer(j);
+    if (j->is_interrupted)
+        return fail_interrupted();
     while (j->forming.status == PLAIT_OK && should_retry(j, confirm(j->fresh)))
         register_newcomer(j);
     return failure_raise(&j->forming);

@@ -4,6 +4,7 @@
 #include "trial.h"
 
 #include <semaphore.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define OK(call) CHECK((call) == 0)
@@ -254,6 +255,28 @@ static void config_versions(void)
     OK(HcclCommDestroy(comm));
 }
 
+/* The deadline of calls is not that of forming, which rank 1 would miss. */
+static void variables(void)
+{
+    start();
+    HcclComm comm;
+    const char *names[] = {"HCCL_DETERMINISTIC", "HCCL_CONNECT_TIMEOUT", "HCCL_EXEC_TIMEOUT"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        setenv(names[i], "1 minute", 1);
+        CHECK(join(names[i], NULL, &comm) == HCCL_E_PARA);
+        unsetenv(names[i]);
+    }
+    setenv("HCCL_EXEC_TIMEOUT", "0.02", 1);
+    nap_us(my_rank * 100000L);
+    OK(join("job", NULL, &comm));
+    CHECK(my_rank != 0 || HcclBarrier(comm, NULL) == HCCL_E_TIMEOUT);
+    setenv("HCCL_CONNECT_TIMEOUT", "0.02", 1);
+    HcclComm never;
+    CHECK(my_rank != 0 || join("alone", NULL, &never) == HCCL_E_TIMEOUT);
+    rendezvous("late");
+    OK(HcclCommDestroy(comm));
+}
+
 static void rank_table_and_sub_communicator(void)
 {
     start();
@@ -339,6 +362,10 @@ static void acl_alone(void)
     CHECK(aclInit(NULL) == ACL_ERROR_REPEAT_INITIALIZE);
     OK(aclrtGetDeviceCount(&count));
     CHECK(count == 3);
+    int64_t cores, cores_by_old_call;
+    OK(aclrtGetDeviceInfo(0, 101, &cores));
+    OK(rtGetDeviceInfo(0, 4, 3, &cores_by_old_call));
+    CHECK(cores > 0 && cores_by_old_call == cores);
     check_acl_memory();
 
     sem_t gate;
@@ -375,6 +402,7 @@ int main(int argc, char **argv)
         SCENE(every_call),
         SCENE(bad_calls_do_no_harm),
         SCENE(config_versions),
+        SCENE(variables),
         SCENE(rank_table_and_sub_communicator),
         SCENE(one_thread_with_all_devices),
 #ifndef ON_DOUBLE

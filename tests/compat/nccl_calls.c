@@ -1,7 +1,6 @@
 /* NCCL's calls and groups, on host memory. */
 #include "nccl_trial.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 static void every_call(void)
@@ -9,6 +8,8 @@ static void every_call(void)
     ncclComm_t comm = join_job();
     run_trials(comm, 0, 400, 1 << 14);
     run_trials(comm, 1000, 40, 3 << 20);
+    for (int seed = 0; seed < 4; seed++)
+        run_long_trial_in_place(comm, seed);
     NCCL(ncclCommFinalize(comm));
     NCCL(ncclCommDestroy(comm));
 }
@@ -136,6 +137,10 @@ static void refuse_bad_configs(void)
     config.magic++;
     GIVES(ncclCommInitRankConfig(&comm, 1, id, 0, &config), ncclInvalidArgument, "INITIALIZER");
 
+    setenv("NCCL_COMM_BLOCKING", "true", 1);
+    GIVES(ncclCommInitRank(&comm, 1, id, 0), ncclInvalidArgument, "NCCL_COMM_BLOCKING");
+    unsetenv("NCCL_COMM_BLOCKING");
+
     /* An old one ends before `blocking`, and what follows must not be read. */
     config.magic--;
     config.size = offsetof(ncclConfig_t, blocking);
@@ -243,24 +248,16 @@ static void non_blocking(void)
     }
 }
 
-static void *abort_soon(void *comm)
-{
-    collect("waiting", &(char){0}, 1);
-    nap_us(300000);
-    NCCL(ncclCommAbort(comm));
-    return NULL;
-}
-
+/* The created operator has the call use its communicator again after the wait. */
 static void a_watchdog_aborts(void)
 {
     ncclComm_t comm = join_job();
     float x = 0;
     if (my_rank == 0) {
-        pthread_t watchdog;
-        CHECK(pthread_create(&watchdog, NULL, abort_soon, comm) == 0);
-        publish("waiting", "", 1);
-        GIVES(ncclAllReduce(&x, &x, 1, ncclFloat32, ncclSum, comm, NULL), ncclInternalError,
-              "aborted");
+        ncclRedOp_t op;
+        NCCL(ncclRedOpCreatePreMulSum(&op, &x, ncclFloat32, ncclScalarHostImmediate, comm));
+        const pthread_t watchdog = abort_soon(comm);
+        GIVES(ncclAllReduce(&x, &x, 1, ncclFloat32, op, comm, NULL), ncclInternalError, "aborted");
         pthread_join(watchdog, NULL);
         return;
     }

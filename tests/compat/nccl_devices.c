@@ -197,6 +197,13 @@ static void failures_on_streams(void)
         for (int r = 0; r < 2; r++)
             NCCL(ncclCommAbort(r != way ? comms[r] : NULL));
     }
+
+    /* Many programs wait by copying the result back, and must not get a wrong one. */
+    NCCL(ncclCommInitAll(comms, 2, NULL));
+    NCCL(ncclBcast(x, 1, ncclInt8, 1, comms[0], stream));
+    NCCL(ncclCommAbort(comms[1]));
+    CHECK(cudaMemcpy(&(char){0}, x, 1, cudaMemcpyDeviceToHost) == cudaErrorLaunchFailure);
+    NCCL(ncclCommAbort(comms[0]));
     CUDA(cudaStreamDestroy(stream));
     release(x);
 }

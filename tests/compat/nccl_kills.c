@@ -1,7 +1,6 @@
 /* The proxy's servers die under an NCCL program. Each rank signals only its own child. */
 #include "nccl_trial.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -41,7 +40,11 @@ static void seeded_kills(void)
     CHECK(pthread_create(&killer, NULL, kill_at_random, &seed) == 0);
     int total = 0;
     while (total < scene_argument(1)) {
-        run_trials(comm, seed << 32 | calls_done, 1, 3 << 20);
+        const uint64_t own_seed = seed << 32 | calls_done / 2;
+        if (own_seed % 7 == 0)
+            run_long_trial_in_place(comm, own_seed);
+        else
+            run_trials(comm, own_seed, 1, 3 << 20);
         calls_done++;
         total = kills;
         NCCL(ncclAllReduce(&total, &total, 1, ncclInt32, ncclSum, comm, NULL));
@@ -104,6 +107,18 @@ static void servers_that_never_start(void)
     NCCL(ncclCommAbort(comm));
 }
 
+/* Rank 1 has none, and its call looks like the first that rank 0's client makes for itself. */
+static void a_rank_without_a_proxy(void)
+{
+    ncclComm_t comm = join_job();
+    ncclUniqueId data = {{0}};
+    const ncclResult_t result = ncclBcast(&data, sizeof(data), ncclUint8, 0, comm, NULL);
+    CHECK(result != ncclSuccess);
+    puts(ncclGetLastError(comm));
+    rendezvous("failed");
+    NCCL(ncclCommAbort(comm));
+}
+
 /* Not under the launcher, which would end the server itself. */
 static void dying_with_a_frozen_server(void)
 {
@@ -122,6 +137,7 @@ int main(int argc, char **argv)
         SCENE(all_die_and_freeze_at_once),
         SCENE(a_pair_recovers_without_the_rest),
         SCENE(servers_that_never_start),
+        SCENE(a_rank_without_a_proxy),
         SCENE(dying_with_a_frozen_server),
     };
     return scenes_play(scenes, COUNT_OF(scenes), argc, argv);

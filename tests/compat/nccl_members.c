@@ -129,13 +129,10 @@ static void new_ranks_whoever_dies(void)
     }
     NCCL(ncclCommSetupNewRank(comm));
     check_works(comm, my_rank < 3 ? my_rank : 2, 3);
-    if (my_rank == 0) {
-        collect("1", &(char){0}, 1);
-        collect("2", &(char){0}, 1);
-        die();
-    }
     if (my_rank < 3) {
-        publish(my_rank == 1 ? "1" : "2", "", 1);
+        rendezvous_of(3, "checked");
+        if (my_rank == 0)
+            die();
         NCCL(ncclCommShrink(comm, &(int){0}, 1, &survivors, NULL, NCCL_SHRINK_DEFAULT));
         NCCL(ncclCommDestroy(comm));
         comm = survivors;
@@ -200,7 +197,28 @@ static void a_member_leaves_in_mid_join(void)
     NCCL(ncclCommDestroy(comms[0]));
     GIVES(ncclCommSetupNewRank(comms[1]), ncclRemoteError, "rank 0");
     NCCL(ncclCommDestroy(comms[1]));
-    die(); /* the newcomer would watch for another invitation until its deadline */
+    NCCL(ncclCommDestroy(comms[2]));
+}
+
+static void a_newcomer_leaves_in_mid_join(void)
+{
+    ncclComm_t member, newcomer;
+    NCCL(ncclCommInitAll(&member, 1, NULL));
+    NCCL(ncclCommInitNewRank(&newcomer, 2));
+    NCCL(ncclCommAddNewRank(member));
+    NCCL(ncclCommDestroy(newcomer));
+    GIVES(ncclCommSetupNewRank(member), ncclRemoteError, "rank 1");
+    check_works(member, 0, 1);
+    NCCL(ncclCommDestroy(member));
+}
+
+static void a_watchdog_aborts_a_newcomer(void)
+{
+    ncclComm_t comm;
+    NCCL(ncclCommInitNewRank(&comm, 2));
+    const pthread_t watchdog = abort_soon(comm);
+    GIVES(ncclCommSetupNewRank(comm), ncclInternalError, "interrupted");
+    pthread_join(watchdog, NULL);
 }
 
 int main(int argc, char **argv)
@@ -213,6 +231,8 @@ int main(int argc, char **argv)
         SCENE(new_ranks_whoever_dies),
         SCENE(one_thread_changes_members),
         SCENE(a_member_leaves_in_mid_join),
+        SCENE(a_newcomer_leaves_in_mid_join),
+        SCENE(a_watchdog_aborts_a_newcomer),
     };
     return scenes_play(scenes, COUNT_OF(scenes), argc, argv);
 }

@@ -1,5 +1,6 @@
 #include "nccl_trial.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 void check_nccl(const char *file, int line, const char *call, ncclResult_t got,
@@ -52,6 +53,24 @@ ncclResult_t settle(ncclComm_t comm, ncclResult_t result)
     for (; result == ncclInProgress; nap_us(100))
         NCCL(ncclCommGetAsyncError(comm, &result));
     return result;
+}
+
+static atomic_bool is_watched; /* under a sanitizer, starting a thread may sleep too */
+
+static void *abort_once_asleep(void *comm)
+{
+    while (!is_watched || !main_thread_sleeps())
+        nap_us(1000);
+    NCCL(ncclCommAbort(comm));
+    return NULL;
+}
+
+pthread_t abort_soon(ncclComm_t comm)
+{
+    pthread_t watchdog;
+    CHECK(pthread_create(&watchdog, NULL, abort_once_asleep, comm) == 0);
+    is_watched = true;
+    return watchdog;
 }
 
 static ncclResult_t call_with(const trial *t, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
@@ -130,6 +149,17 @@ void run_trials(ncclComm_t comm, uint64_t first_seed, int count, size_t most_byt
         NCCL(settle(comm, trial_call(&t, comm, NULL)));
         trial_end(&t);
     }
+}
+
+void run_long_trial_in_place(ncclComm_t comm, uint64_t seed)
+{
+    trial t = trial_at_random(seed, my_rank, job_size, 1 << 20, &nccl_memory);
+    t.kind = ALL_REDUCE;
+    t.in_place = mix(seed, 1) % (job_size + 1) != (uint64_t)my_rank;
+    t.count += (seed % 2 == 0 ? (size_t)job_size << 22 : 1 << 20) / type_bytes(t.type);
+    trial_begin(&t);
+    NCCL(settle(comm, trial_call(&t, comm, NULL)));
+    trial_end(&t);
 }
 
 void run_trials_of_all(const ncclComm_t *comms, int size, int count)

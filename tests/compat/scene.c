@@ -72,10 +72,15 @@ void collect(const char *name, void *bytes, size_t count)
 
 void rendezvous(const char *name)
 {
+    rendezvous_of(job_size, name);
+}
+
+void rendezvous_of(int ranks, const char *name)
+{
     char path[128], mark = 0;
     snprintf(path, sizeof(path), "%s.%d", name, my_rank);
     publish(path, &mark, 1);
-    for (int r = 0; r < job_size; r++) {
+    for (int r = 0; r < ranks; r++) {
         snprintf(path, sizeof(path), "%s.%d", name, r);
         collect(path, &mark, 1);
     }
@@ -86,17 +91,32 @@ void nap_us(long microseconds)
     nanosleep(&(struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000}, NULL);
 }
 
+enum { STAT_BYTES = 128 };
+
 /* "pid (name) state parent ..." */
-static bool is_our_server(const char *pid)
+static const char *read_stat(const char *pid, char text[STAT_BYTES])
 {
-    static const char name[] = " (plait-proxy) ";
-    char path[300], text[128] = "";
+    char path[300];
     snprintf(path, sizeof(path), "/proc/%s/stat", pid);
     FILE *file = fopen(path, "re");
     if (file == NULL)
-        return false;
-    const char *found = fgets(text, sizeof(text), file) != NULL ? strstr(text, name) : NULL;
+        return "";
+    const char *line = fgets(text, STAT_BYTES, file);
     fclose(file);
+    return line != NULL ? line : "";
+}
+
+bool main_thread_sleeps(void)
+{
+    char text[STAT_BYTES];
+    return strstr(read_stat("self", text), ") S ") != NULL;
+}
+
+static bool is_our_server(const char *pid)
+{
+    static const char name[] = " (plait-proxy) ";
+    char text[STAT_BYTES];
+    const char *found = strstr(read_stat(pid, text), name);
     return found != NULL && found[strlen(name)] != 'Z' &&
            strtol(found + strlen(name) + 1, NULL, 10) == getpid();
 }

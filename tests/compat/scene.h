@@ -39,7 +39,12 @@ void collect(const char *name, void *bytes, size_t count);
 /* Waits until all ranks of the job have come to the one of this name. */
 void rendezvous(const char *name);
 
+/* Likewise, for the first `ranks` of them. */
+void rendezvous_of(int ranks, const char *name);
+
 void nap_us(long microseconds);
+
+bool main_thread_sleeps(void);
 
 /* This process's proxy server; 0 if it has none just now. */
 int server_pid(void);

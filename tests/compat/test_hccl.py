@@ -13,6 +13,7 @@ FLAGS = ["--hccl", "--host-devices", 3]
     [
         ("every_call", 3),
         ("config_versions", 2),
+        ("variables", 2),
         ("one_thread_with_all_devices", 1),
         ("acl_alone", 1),
     ],

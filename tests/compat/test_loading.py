@@ -30,7 +30,7 @@ def test_every_function_of_nccl_is_there_with_its_alias(box):
         ("libnccl.so.2", "p?nccl"),
         ("libhccl.so", "Hccl"),
         ("host/libcudart.so.13", "(__)?cuda|plait_host_devices_1"),
-        ("host/libascendcl.so", "acl|plait_host_devices_1"),
+        ("host/libascendcl.so", "acl|rt|plait_host_devices_1"),
     ],
 )
 def test_nothing_else_is_exported_but_the_mark(box, library, pattern):

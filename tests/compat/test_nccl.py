@@ -44,6 +44,8 @@ def test_meeting_at_an_address_and_over_tcp(box, flags):
         ("growing", 4),
         ("new_ranks_whoever_dies", 4),
         ("a_member_leaves_in_mid_join", 1),
+        ("a_newcomer_leaves_in_mid_join", 1),
+        ("a_watchdog_aborts_a_newcomer", 1),
     ],
 )
 def test_members(box, flags, scene, ranks):

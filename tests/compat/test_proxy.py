@@ -47,6 +47,12 @@ def test_a_server_that_never_starts_is_an_error(box, server, words):
         assert (box.folder / "starts").read_text() == "\n" * 4
 
 
+def test_a_rank_without_a_proxy_is_an_error(box):
+    script = f'PLAIT_PROXY=$((1 - PLAIT_RANK)) exec "{program("nccl_kills")}" $SCENE'
+    done = box.job(2, "--nccl", *sh(script), env={"SCENE": "a_rank_without_a_proxy"})
+    assert "set PLAIT_PROXY alike" in assert_played(done, 2).stdout
+
+
 def test_even_a_frozen_server_dies_with_its_client(box):
     variables = {"LD_LIBRARY_PATH": str(DROPINS), "PLAIT_PROXY": "1"}
     variables |= {"PLAIT_RANK": "0", "PLAIT_SIZE": "1"}
