@@ -92,7 +92,7 @@ static void paged_blocks_are_pulled(player *me)
                           .peer = 1,
                           .key = key,
                           .remote = {.blocks = there, .block_count = MOVED_BLOCKS}};
-    plait_kv_info info = {.size = sizeof(info)};
+    plait_kv_info info = PLAIT_KV_INFO_INIT;
     plait_kv *engine;
     void *memory;
     unsigned char *expected = allocate(2, bytes), *theirs = expected + bytes;
@@ -100,9 +100,9 @@ static void paged_blocks_are_pulled(player *me)
     fill_pattern(theirs, bytes, 1);
     OK(plait_kv_create(&options, &engine));
     OK(plait_kv_allocate(engine, &desc, &key, 1, NULL, &move.cache));
-    OK(plait_kv_get_tensor(engine, move.cache, 0, 0, &memory));
+    OK(plait_kv_tensor(engine, move.cache, 0, 0, &memory));
     OK(plait_device_copy(device, memory, bytes, expected, bytes, PLAIT_COPY_HOST_TO_DEVICE, NULL));
-    OK(plait_kv_get_info(engine, &info));
+    OK(plait_kv_describe(engine, &info));
     share(me, 1, info.address, sizeof(info.address));
 
     if (me->rank == 0) {
