@@ -22,7 +22,7 @@ class Role(enum.IntEnum):
 class Link(enum.IntEnum):
     AUTO = 0
     LOCAL = 1  # shared memory
-    NETWORK = 2  # TCP
+    NETWORK = 2  # TCP or UCX
 
 
 class Access(enum.IntEnum):

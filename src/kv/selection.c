@@ -144,6 +144,7 @@ static plait_status select_slice(const kv_cache *c, const part *p, pattern *in, 
                     "%" PRIu64 " indices from %" PRIu64 " are out of range; dimension %" PRIu64
                     " has %zu",
                     p->axis_count, p->axis_first, p->axis, all);
+    out->is_slice = true;
     out->shape[p->axis] = p->axis_count;
     if (p->axis_count == all)
         return PLAIT_OK;
@@ -231,9 +232,13 @@ static plait_status agree_on_blocks(const selection *source, const selection *si
 plait_status selections_agree(const selection *source, const selection *sink,
                               const selection *asker, uint64_t wanted, bool raw, uint64_t *bytes)
 {
+    /* The asker's slot may be the shorter, but a slice that it names at the other end goes whole.
+     */
+    const selection *asked = asker == source ? sink : source;
+    const bool may_be_cut = source->blocks == 0 && (sink->blocks > 0 || !asked->is_slice);
     if (source->tensors != sink->tensors || source->devices != sink->devices ||
         (!raw && source->type != sink->type) ||
-        (!raw && wanted == 0 && !shapes_agree(source, sink, source->blocks > 0 ? 1 : 2)))
+        (!raw && wanted == 0 && !shapes_agree(source, sink, may_be_cut ? 2 : 1)))
         return fail_mismatch(source, sink);
     if (source->blocks > 0)
         return agree_on_blocks(source, sink, wanted, bytes);

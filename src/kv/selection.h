@@ -14,7 +14,7 @@ typedef struct part {
 /* What an end has selected, as sent. */
 typedef struct selection {
     uint64_t type, dims, shape[PLAIT_KV_MAX_DIMS]; /* with any slice taken */
-    uint64_t first_tensor, tensors, devices;
+    uint64_t is_slice, first_tensor, tensors, devices;
     uint64_t blocks;     /* 0 for a slot */
     uint64_t unit_bytes; /* of a block, or of the slot from its offset on */
 } selection;

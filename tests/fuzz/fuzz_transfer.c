@@ -78,7 +78,13 @@ static size_t make_order(const scene *s, body *b, input *in)
                        .timeout_ms = 60000,
                        .address_count = has_addresses ? TENSORS : 0,
                        .part = {.block_count = is_paged ? 2 : 0, .tensors_per_layer = 2},
-                       .asker = {PLAIT_U16, 3, {UNITS, 3, 4}, 0, TENSORS, 1, is_paged ? 2 : 0, 24}};
+                       .asker = {PLAIT_U16,
+                                 3,
+                                 {UNITS, 3, 4},
+                                 .tensors = TENSORS,
+                                 .devices = 1,
+                                 .blocks = is_paged ? 2 : 0,
+                                 .unit_bytes = 24}};
     for (size_t t = 0; t < b->order.address_count; t++)
         order_addresses(&b->order)[t] = (uintptr_t)s->tensors[is_paged][t] + take_byte(in);
     for (size_t i = 0; i < b->order.part.block_count; i++)

@@ -72,6 +72,9 @@ static void bad_moves_change_nothing(player *me)
         FAILS(PULL(SLOT_5, .remote = {.axis = 3, .axis_count = 1}), arg, "axis");
         FAILS(PULL(SLOT_5, .remote = {.axis = 2, .axis_first = 9, .axis_count = 2}), arg, "has 10");
         FAILS(PULL(SLOT_5, .remote = {.axis = 2, .axis_count = 5}), mismatch, "[*, 12, 5]");
+        FAILS(PULL(SLOT_5, .local = {.axis = 1, .axis_count = 2},
+                   .remote = {.axis = 1, .axis_count = 4}),
+              mismatch, "[*, 4, 10]", "[*, 2, 10]");
         FAILS(PULL(.cache = PAGES, .key = REQUEST(5), .local = {BLOCKS(0, 1, 2)}), arg,
               "list fewer");
         FAILS(PULL(SLOT_5, .layered = true), arg, "push");
