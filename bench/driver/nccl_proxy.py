@@ -17,7 +17,7 @@ from pathlib import Path
 from nccl_binding import Nccl
 
 RANK, RANKS = int(os.environ["PLAIT_RANK"]), 2
-PAIRS = 9
+PAIRS, BURST = 9, 3
 FILLER = 0x3C  # in each byte of the input
 
 
@@ -63,11 +63,15 @@ def main(folder: str, kills: str, *sizes: str) -> None:
             raise RuntimeError("a wrong sum")
         return seconds
 
+    def settled(way: str, target: int, size: int) -> float:
+        """After calls of its own, since the other way may have driven the buffer from the cache."""
+        return [timed(way, target, size) for _ in range(BURST)][-1]
+
     records: list[object] = []
     for target in (recv, send):
         for size in map(int, sizes):
-            pairs = [{way: timed(way, target, size) for way in comms} for _ in range(1 + PAIRS)]
-            records.append({way: [pair[way] for pair in pairs[1:]] for way in comms})
+            pairs = [{way: settled(way, target, size) for way in comms} for _ in range(PAIRS)]
+            records.append({way: [pair[way] for pair in pairs] for way in comms})
 
     timed("proxy", recv, 8)
     pauses = []
