@@ -4,8 +4,8 @@
 
 enum { FIRST_BITS = 4, NEIGHBOURS = 64 };
 
-/* Most hashes are ids that count up. Runs of them stay neighbours, which saves a large table a cache
- * miss for each, and multiplying by 2^64 over the golden ratio spreads the runs. */
+/* Most hashes are ids that count up. Runs of them stay neighbours, which saves a large table a
+ * cache miss for each, and multiplying by 2^64 over the golden ratio spreads the runs. */
 static table_entry **bucket_of(const table *t, uint64_t hash)
 {
     if (t->buckets == NULL)

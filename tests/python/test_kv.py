@@ -113,7 +113,7 @@ def test_cancel_and_notes(engines):
 def test_a_note_that_would_be_lost_is_refused():
     with kv.Engine(1, listen="127.0.0.1:0") as deaf, kv.Engine(2) as sender:
         sender.link(1, deaf.address)
-        with pytest.raises(plait.UsageError, match="engine 1 says: .* set `events`"):
+        with pytest.raises(plait.UsageError, match=r"engine 1 says: .* set `events`"):
             sender.notify(1, b"hello").wait()
         sender.check_link(1)
 
