@@ -6,6 +6,7 @@ from typing import Self
 from plait import _core
 from plait._handle import Closeable
 from plait.devices import Device
+from plait.errors import Error
 from plait.types import ArrayLike
 
 
@@ -61,8 +62,12 @@ class Stream(Closeable):
 
     def close(self) -> None:
         """Waits for the queued work first, and raises its first failure."""
-        if not self.closed:
-            self.synchronize()
+        try:
+            if not self.closed:
+                self.synchronize()
+        except Error:
+            super().close()
+            raise
         super().close()
 
 

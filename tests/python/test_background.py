@@ -152,6 +152,15 @@ def test_a_stream_raises_its_failure(pair):
             stream.synchronize()
 
 
+def test_a_stream_that_fails_as_it_closes_is_closed(pair):
+    stream = plait.Stream()
+    pair[0].barrier(stream=stream)
+    pair[1].revoke()
+    with pytest.raises(plait.RevokedError):
+        stream.close()
+    assert stream.closed
+
+
 def test_threads_share_a_communicator_in_the_background(pair):
     def exchange(tag):
         for step in range(50):

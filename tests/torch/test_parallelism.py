@@ -17,6 +17,7 @@ from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
@@ -150,6 +151,26 @@ def test_calls_that_must_go_through_the_dispatcher_do(rank):
         return (x * factors).sum()
 
     assert torch.func.grad(weighted)(torch.ones(2)).tolist() == [6, 6]
+
+
+@ranks(2)
+def test_a_traced_graph_never_lacks_a_call(rank):
+    def function(x):
+        dist.all_reduce(y := x * 2)
+        dist.broadcast(z := y + int(rank), 1)
+        return z
+
+    x = torch.ones(1)
+    for pre_dispatch in (False, True):
+        trace = make_fx(function, pre_dispatch=pre_dispatch)
+        if torch.__version__ < "2.14":
+            with pytest.raises(RuntimeError, match="cannot be traced"):
+                trace(x)
+        else:
+            assert trace(x)(x).item() == 5
+    if hasattr(torch.jit, "trace"):
+        with pytest.raises(RuntimeError, match="trace"):
+            torch.jit.trace(function, x)
 
 
 @ranks(2)

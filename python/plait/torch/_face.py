@@ -13,12 +13,14 @@ from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
 from torch._C import _distributed_c10d as c10d
 from torch._C._distributed_c10d import Store
 from torch.autograd import profiler
+from torch.utils import _python_dispatch
 
 from plait.torch._cuda import communicator_for
 from plait.torch._group import Group
 from plait.torch._operations import DONE, SIGNATURES, Operations, reduced_at_once
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_HAS_JIT_TRACER = hasattr(torch.jit, "trace")
 
 
 class Backend(Operations, c10d.Backend):
@@ -94,8 +96,10 @@ class ProcessGroup(dist.ProcessGroup):
         return (
             self._has_hooks_from_python
             or profiler._is_profiler_enabled
+            or _python_dispatch._is_in_torch_dispatch_mode  # also those of torch.export
             or _len_torch_dispatch_stack() > 0
             or _are_functorch_transforms_active()
+            or (_HAS_JIT_TRACER and torch._C._is_tracing())
         )
 
     def allreduce(self, *args: Any, **kwargs: Any) -> dist.Work:

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch._C._distributed_c10d import Store
+from torch.utils import _python_dispatch
 
+import plait
 from plait.torch._group import Group
 from plait.torch._operations import SIGNATURES, Operations
 
@@ -61,10 +63,27 @@ class ProcessGroup(Operations, dist.ProcessGroup):  # type: ignore[misc]
         self._description = description
 
 
+def _refuse_to_be_traced(name: str) -> None:
+    """A tracer sees only the dispatcher, so its graph would lack the call."""
+    has_proxies = False
+    if _python_dispatch._is_in_torch_dispatch_mode:
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+        has_proxies = get_proxy_mode() is not None
+    if has_proxies or torch._C._is_tracing():
+        raise plait.UnsupportedError(
+            f"on PyTorch 2.13, plait's {name} cannot be traced; use torch.compile, functional "
+            "collectives or a later PyTorch"
+        )
+
+
 def _add_short_forms(name: str, arguments: int, options_type: type) -> None:
     operation = getattr(Operations, name)
 
     def method(self: ProcessGroup, *args: Any, **kwargs: Any) -> Any:
+        _refuse_to_be_traced(name)
+        if options_type is int:  # a message, which has one form and ends with its tag
+            return operation(self, *args, **kwargs)
         given = (*args, kwargs["opts"]) if "opts" in kwargs else args
         if given and type(given[-1]) is options_type:
             return operation(self, *given)
@@ -81,8 +100,7 @@ def _add_short_forms(name: str, arguments: int, options_type: type) -> None:
 
 
 for _name, (_arguments, _last) in SIGNATURES.items():
-    if _last is not int:
-        _add_short_forms(_name, _arguments, _last)
+    _add_short_forms(_name, _arguments, _last)
 
 CLASSES = (ProcessGroup,)
 create = process_group = ProcessGroup
