@@ -25,6 +25,8 @@ TURNS, QUICK_TURNS = 9, 2
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 M, K, N, HIDDEN_GOAL = 512, 4096, 4096, 0.8
+# One of the kernel's largest packets. Any less, and the ranks' cores would have to cut each up.
+BURST = "72kb"
 OVERLAP = Row("matmul_overlap", f"matmul {M}×{K}×{N} bf16, slow link", 1.0, sizes=(0,))
 MATMUL_ROW_NAMES = ["matmul", OVERLAP.name]
 
@@ -76,7 +78,7 @@ def _time_on(network: Network, plait: Path) -> dict[str, Any]:
 
     def as_rank(rank: int) -> str:
         place = [*network.hosts[rank].enter(), "taskset", "--cpu-list", str((cores() * 2)[rank])]
-        bench = ["bench", "matmul", "--shape", f"{M}x{K}x{N}", "--iters", "3", "--json"]
+        bench = ["bench", "matmul", "--shape", f"{M}x{K}x{N}", "--iters", "1", "--json"]
         return run([*place, str(plait), *bench], {**job, "PLAIT_RANK": str(rank)})
 
     with ThreadPoolExecutor(2) as pool:
@@ -85,20 +87,20 @@ def _time_on(network: Network, plait: Path) -> dict[str, Any]:
 
 
 def _measure_overlap(plait: Path, quick: bool) -> Outcome:
-    """Before each turn, the link is slowed until the gather takes as long as the last product."""
+    """Before each turn, the link is slowed until the gather takes as long as the product."""
     print("matmul: over a slow link", file=sys.stderr)
     with make_network(2) as network:
         turns = [_time_on(network, plait)]
-        for _ in range(1 if quick else 5):
-            rate = M // 2 * K * 16 / PAYLOAD_SHARE / turns[-1]["product_s"]
-            network.limit(int(rate), burst="32kb")
+        for _ in range(QUICK_TURNS if quick else TURNS):
+            rate = M // 2 * K * 16 / PAYLOAD_SHARE / median(turn["product_s"] for turn in turns)
+            network.limit(int(rate), BURST)
             turns.append(_time_on(network, plait))
-    fused, product, gather = (
-        [turn[name] for turn in turns[1:]] for name in ("fused_s", "product_s", "collective_s")
-    )
-    hidden = median((p + g - f) / g for f, p, g in zip(fused, product, gather, strict=True))
-    allowed = [p + (1 - HIDDEN_GOAL) * g for p, g in zip(product, gather, strict=True)]
-    rival = f"its product and {1 - HIDDEN_GOAL:.0%} of its gather; {hidden:.0%} is hidden"
+    fused = [turn["fused_s"] for turn in turns[1:]]
+    # The two are never quite equal, and only the shorter can be hidden.
+    halves = [sorted((turn["product_s"], turn["collective_s"])) for turn in turns[1:]]
+    allowed = [longer + (1 - HIDDEN_GOAL) * shorter for shorter, longer in halves]
+    hidden = median((sum(two) - took) / two[0] for two, took in zip(halves, fused, strict=True))
+    rival = f"its halves, with {HIDDEN_GOAL:.0%} of one hidden; plait hides {hidden:.0%}"
     return Outcome(OVERLAP, [Point(0, finals=[Duel.of(rival, fused, allowed)])])
 
 
