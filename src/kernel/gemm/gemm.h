@@ -75,7 +75,8 @@ size_t gemm_panel_bytes(const gemm *g);
 void gemm_pack(const gemm *g, char *to);
 
 /* Copies the [rows, columns] matrix `from`, or the transpose of a [columns, rows] one, into rows
- * that are `stride` elements apart, from element `first` of `to` on. */
+ * that are `stride` elements apart, from element `first` of `to` on. Stored rows are whole bytes.
+ */
 void gemm_copy(gemm_type type, const char *from, bool transposed, size_t rows, size_t columns,
                char *to, size_t first, size_t stride);
 
