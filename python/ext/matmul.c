@@ -7,7 +7,7 @@ static plait_status destroy_weights(void *weights)
     return PLAIT_OK;
 }
 
-static const handle_kind weights_kind = {"packed weights", .destroy = destroy_weights};
+static const handle_kind weights_kind = {"set of packed weights", .destroy = destroy_weights};
 
 static void *take_data(call *c, const char *name, int access, array *a)
 {
@@ -63,7 +63,7 @@ static void multiply(call *c)
     a.group_k = take_uint64(c);
     a.bias = take_data(c, "bias", READS, next++);
     a.y_type = take_int(c);
-    a.y = take_data(c, "y", WRITES, next++);
+    a.y = take_data(c, "out", WRITES, next++);
     a.residual = take_data(c, "x3", READS, next++);
     a.y_scale = take_data(c, "quant_scale", READS, next++);
     a.y_scale_rows = take_uint64(c);

@@ -28,8 +28,8 @@ def parts(length: int, part: int) -> int:
 
 def fields(argument: str, packed: int) -> tuple[int, int, int]:
     """The (M, N, K) of `K | N << 16 | M << 32`."""
-    if not 0 <= packed < 1 << 48:
-        raise ArgumentError(f"`{argument}` is {packed}; expected three fields of 16 bits")
+    if not hasattr(packed, "__index__") or not 0 <= packed < 1 << 48:
+        raise ArgumentError(f"`{argument}` is {packed}; expected K | N << 16 | M << 32")
     return packed >> 32, packed >> 16 & 0xFFFF, packed & 0xFFFF
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from plait import _core
 from plait._handle import Closeable
-from plait._operands import BITS, Kind, as_array, dense, empty_like, expect, kind_of, matrix
+from plait._operands import BITS, Kind, Matrix, as_array, dense, empty_like, expect, kind_of, matrix
 from plait._scales import F32, NONE, TENSOR, as_blocks, as_scale, fields, parts, scalar, scales_of
 from plait.communicator import Communicator
 from plait.errors import ArgumentError
@@ -105,6 +105,18 @@ def _size_of(comm: Communicator | None, options: Options) -> int:
     return size
 
 
+def _as_packed(x2: Matrix, options: Options) -> Matrix:
+    """A call may repeat what was said of its packed weights, but not contradict it."""
+    if bool(options.get("is_trans_b", x2.said_transposed)) != bool(x2.said_transposed):
+        raise ArgumentError(
+            f"`x2` was packed with is_trans_b={x2.said_transposed}; leave `is_trans_b` out here"
+        )
+    dtype = options.get("x2_dtype")
+    if dtype is not None and kind_of("x2_dtype", dtype) != x2.kind:
+        raise ArgumentError(f"`x2` was packed as {x2.kind.name}; leave `x2_dtype` out here")
+    return x2
+
+
 def _y_kind(x1_kind: Kind, y_dtype: object) -> Kind:
     if y_dtype is not None and y_dtype != -1:
         return kind_of("y_dtype", y_dtype)
@@ -137,7 +149,7 @@ def _multiply(
     x1 = as_array(x1)
     a = matrix("x1", x1, options.get("x1_dtype"), options.get("is_trans_a", False))
     if isinstance(x2, PackedWeights):
-        b, weights = x2._matrix, x2.handle
+        b, weights = _as_packed(x2._matrix, options), x2.handle
     else:
         b = matrix("x2", as_array(x2), options.get("x2_dtype"), options.get("is_trans_b", False))
         weights = None

@@ -266,6 +266,15 @@ def test_refusals_come_before_any_communication(pair, arguments, words):
     pair.run(lambda comm: comm.barrier())
 
 
+def test_a_call_cannot_contradict_its_packed_weights():
+    x1, x2 = np.eye(2, dtype="f4"), np.array([[1, 2], [3, 4]], "f4")
+    weights = plait.PackedWeights(x2, is_trans_b=True)
+    assert (plait.matmul(x1, weights, is_trans_b=True, x2_dtype="f32") == x2.T).all()
+    for name, value in (("is_trans_b", False), ("x2_dtype", "int4"), ("group_size", [1, 1, 32])):
+        with pytest.raises(plait.ArgumentError, match=name):
+            plait.matmul(x1, weights, **{name: value})
+
+
 def test_misuse():
     with pytest.raises(TypeError, match="is_transb"):
         plait.matmul(ONES(2, 2), ONES(2, 2), is_transb=True)

@@ -60,6 +60,25 @@ def test_layers_train_like_whole_ones(rank, sequence_parallel):
 
 
 @ranks(2)
+def test_layers_follow_autocast(rank):
+    from plait.torch.layers import ColumnParallelLinear, RowParallelLinear
+
+    torch.manual_seed(0)
+    whole = nn.Sequential(nn.Linear(7, 12), nn.Linear(12, 5))
+    split = nn.Sequential(
+        ColumnParallelLinear.from_linear(whole[0]).pack(), RowParallelLinear.from_linear(whole[1])
+    )
+    x, near = random(1, 6, 7), {"atol": 0.03, "rtol": 0.03}
+    with torch.autocast("cpu", torch.bfloat16):
+        y, expected = split(x), whole(x)
+        with torch.no_grad():
+            assert torch.equal(split(x), y)
+    assert_close(y, expected, **near)
+    y.sum().backward(), expected.sum().backward()
+    assert_close(split[0].weight.grad, whole[0].weight.grad.chunk(2)[rank], **near)
+
+
+@ranks(2)
 def test_a_process_group_serves_as_the_group(rank):
     import plait
 

@@ -162,10 +162,18 @@ class _ParallelLinear(nn.Module):
         weight = self.weight
         return weight.data_ptr(), 0 if weight.is_inference() else weight._version
 
-    def _fastest_weights(self) -> Any:
+    def _operands(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The input, weight and bias, in the type that torch.autocast asks for, if it does."""
+        if not torch.is_autocast_enabled(x.device.type):
+            return x, self.weight, self.bias
+        dtype = torch.get_autocast_dtype(x.device.type)
+        bias = None if self.bias is None else self.bias.to(dtype)
+        return x.to(dtype), self.weight.to(dtype), bias
+
+    def _fastest(self, weight: Tensor) -> Any:
         if self._packed is not None and self._packed[0] != self._weight_state():
             self._packed = None
-        return self.weight.T if self._packed is None else self._packed[1]
+        return weight.T if self._packed is None or weight is not self.weight else self._packed[1]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_packed": None}
@@ -183,9 +191,10 @@ class ColumnParallelLinear(_ParallelLinear):
     _split_axis = 0
 
     def forward(self, x: Tensor) -> Tensor:
+        x, weight, bias = self._operands(x)
         if not torch.is_grad_enabled():
-            return _spread(self, x, self._fastest_weights(), self.bias, keep=False)[0]
-        y: Tensor = _Column.apply(x, self.weight, self.bias, self)
+            return _spread(self, x, self._fastest(weight), bias, keep=False)[0]
+        y: Tensor = _Column.apply(x, weight, bias, self)
         return y
 
 
@@ -196,7 +205,8 @@ class RowParallelLinear(_ParallelLinear):
     _split_axis = 1
 
     def forward(self, x: Tensor) -> Tensor:
+        x, weight, bias = self._operands(x)
         if not torch.is_grad_enabled():
-            return _combine(self, x, self._fastest_weights(), self.bias)
-        y: Tensor = _Row.apply(x, self.weight, self.bias, self)
+            return _combine(self, x, self._fastest(weight), bias)
+        y: Tensor = _Row.apply(x, weight, bias, self)
         return y
