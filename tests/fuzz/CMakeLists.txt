@@ -10,6 +10,9 @@ add_library(fuzz_harness STATIC harness.c ${layers})
 target_link_libraries(fuzz_harness PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM
                       Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(fuzz_harness PUBLIC ${src})
+if(layers)
+  embed_text(fuzz_harness ${src}/device/cuda_scatter.ptx)
+endif()
 
 function(add_fuzzer name)
   if(layers)
