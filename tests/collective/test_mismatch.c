@@ -4,6 +4,14 @@
 
 #include <stdlib.h>
 
+/* A rank that is still forming the group when it fails would get the error from that call. */
+static plait_comm *duplicate_to_spoil(const player *me)
+{
+    plait_comm *comm = duplicate(me);
+    meet(me);
+    return comm;
+}
+
 /* Nothing, a payload that rides with its signature, and one that takes another algorithm. */
 static const size_t counts[] = {0, 3, 70001};
 
@@ -12,7 +20,7 @@ static void check_refused(const player *me, call usual, call odd, const char *us
                           const char *odd_words)
 {
     static _Thread_local int turn;
-    plait_comm *comm = duplicate(me);
+    plait_comm *comm = duplicate_to_spoil(me);
     trial *t = trial_prepare(comm, me->rank == turn++ % me->size ? odd : usual);
     FAILS(trial_start(t, NULL), PLAIT_ERR_MISMATCH, usual_words, odd_words);
     FAILS(plait_comm_async_error(comm), PLAIT_ERR_MISMATCH, usual_words, odd_words);
@@ -146,7 +154,7 @@ static void per_rank_counts_differ(player *me)
     for (kind which = ALL_GATHER_V; which <= ALL_TO_ALL_V; which++) {
         for (size_t i = 0; i < COUNT_OF(pairs); i++) {
             note("%s with %zu against %zu", kind_name(which), pairs[i][0], pairs[i][1]);
-            plait_comm *comm = duplicate(me);
+            plait_comm *comm = duplicate_to_spoil(me);
             plait_status status = disagree_on_a_block(me, comm, which, pairs[i][0], pairs[i][1]);
             /* The check is pairwise, so a bystander may hear of it only in its next call. */
             if (status == PLAIT_OK && me->rank != 0 && me->rank != me->size - 1)
@@ -168,7 +176,7 @@ static void message_does_not_fit(player *me)
                  {300001, 9, PLAIT_F32}, {300001, 300002, PLAIT_F32}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         note("case %zu", i);
-        plait_comm *comm = duplicate(me);
+        plait_comm *comm = duplicate_to_spoil(me);
         float *buffer = allocate(me->rank == 0 ? cases[i].sent : cases[i].expected, sizeof(float));
         if (me->rank == 0) {
             const plait_status sent =

@@ -129,6 +129,8 @@ static void make_a_communicator(const inheritance *from)
     (void)from;
     plait_comm *comms[2];
     trial *trials[2];
+    if (getenv("PLAIT_TRANSPORTS") != NULL) /* UCX does not survive a fork */
+        setenv("PLAIT_TRANSPORTS", "tcp", true);
     OK(plait_comm_init_all(2, NULL, comms));
     call c = plain_call(ALL_REDUCE, 100000);
     c.memory = FROM_PLAIT;

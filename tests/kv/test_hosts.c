@@ -34,7 +34,7 @@ static void pull_until_the_network_fails(player *me)
         OK(plait_kv_pull(r.engine, MOVE(.cache = 1, .key = BY_ID(1)), NULL));
         expect_units(cache, LIST(0), imagine(&r, desc, 0), LIST(0), 1);
         check_cache(&r, cache);
-        CHECK_EQUAL(link_info_of(&r, 0).path, PLAIT_KV_PATH_TCP);
+        CHECK(strcmp(plait_kv_path_name(link_info_of(&r, 0).path), job_network()) == 0);
         network_partition(2);
 
         const plait_kv_event event = await_event(&r, PLAIT_KV_EVENT_UNLINKED);

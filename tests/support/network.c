@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 static int host_count, host_spaces[MOST_HOSTS], switch_space;
@@ -119,13 +120,22 @@ void network_create(int hosts)
     network_partition(0);
 }
 
+/* UCX finds interfaces in /sys, which shows the network of whoever mounted it. */
+static void mount_own_sys(void)
+{
+    CHECK(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    CHECK(mount("sysfs", "/sys", "sysfs", MS_RDONLY, NULL) == 0);
+}
+
 void network_enter(int host)
 {
     CHECK(host < host_count);
     enter(host_spaces[host]);
     setenv("PLAIT_IFNAME", "wire", true);
-    if (strcmp(job_network(), "tcp") != 0)
-        setenv("PLAIT_TRANSPORTS", text("shm,%s", job_network()), false);
+    if (strcmp(job_network(), "ucx") == 0) {
+        mount_own_sys();
+        setenv("PLAIT_TRANSPORTS", "shm,ucx", false);
+    }
     setenv("PLAIT_IP_VERSION", "4", true);
 }
 

@@ -4,6 +4,8 @@
 #include "support/probe.h"
 #include "support/trial.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -28,11 +30,21 @@ static int socket_option(int fd, int name)
     return getsockopt(fd, SOL_SOCKET, name, &value, &length) == 0 ? value : 0;
 }
 
+/* Promises nothing to strangers, as docs/ucx.md says. Only plait's listeners turn Nagle off. */
+static bool is_ucx_listener(int fd)
+{
+    int has_no_delay;
+    return strcmp(job_network(), "ucx") == 0 &&
+           getsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &has_no_delay, &(socklen_t){sizeof(int)}) ==
+               0 &&
+           !has_no_delay;
+}
+
 static int find_own_listeners(listener found[MOST_LISTENERS])
 {
     int count = 0;
     for (int fd = 0; fd < MOST_DESCRIPTORS && count < MOST_LISTENERS; fd++) {
-        if (inherited[fd] || !socket_option(fd, SO_ACCEPTCONN))
+        if (inherited[fd] || !socket_option(fd, SO_ACCEPTCONN) || is_ucx_listener(fd))
             continue;
         listener *l = &found[count++];
         *l = (listener){.length = sizeof(l->address), .type = socket_option(fd, SO_TYPE)};
