@@ -50,7 +50,7 @@ plait_status cuda_scatter(plait_device *device, const plait_copy *copies, size_t
         longest = max_size(longest, rows[i].bytes);
     }
     CUfunction function = kernels[device->index].function;
-    if (function == NULL || all_bits % UNIT_BYTES != 0)
+    if (function == NULL || count == 0 || all_bits % UNIT_BYTES != 0)
         return PLAIT_ERR_UNSUPPORTED;
     const unsigned columns = min_size(divide_up(longest, BYTES_PER_BLOCK), MOST_BLOCKS / count);
     return CU(cuLaunchKernel, function, columns, count, 1, THREADS, 1, 1, 0, stream->native,

@@ -122,7 +122,7 @@ static char *view(const fabric_call *c, const void *memory, size_t offset, size_
     return double_view((const char *)memory + offset, bytes);
 }
 
-static void add_flow(kernel *k, bool sends, int peer, char *data, size_t bytes)
+static void add_flow(kernel *k, bool sends, int peer, void *data, size_t bytes)
 {
     const fabric_comm *comm = k->calls[0].comm;
     shared *s = comm->shared;

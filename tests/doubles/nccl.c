@@ -30,8 +30,9 @@ static _Thread_local struct {
 } group;
 
 #define MAY_FAIL()                                                                                 \
-    for (const int code = double_injected(__func__); code != 0;)                                   \
-    return code
+    const int injected = double_injected(__func__);                                                \
+    if (injected != 0)                                                                             \
+    return injected
 
 const char *ncclGetErrorString(ncclResult_t code)
 {

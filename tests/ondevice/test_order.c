@@ -194,8 +194,8 @@ static void a_buffer_name_shares_the_stream(player *me)
     const long areas = double_calls("cuMemHostAlloc");
     OK(plait_all_reduce(first, a, a, count, PLAIT_F32, PLAIT_SUM, late));
     OK(plait_all_reduce(second, b, b, count, PLAIT_F32, PLAIT_SUM, r.stream));
-    CHECK_EQUAL(double_calls("cuMemHostAlloc") - areas,
-                me->variant == ONE_GPU && !is_on_real_gpu());
+    if (!is_on_real_gpu())
+        CHECK_EQUAL(double_calls("cuMemHostAlloc") - areas, me->variant == ONE_GPU);
     OK(plait_stream_destroy(late));
     OK(plait_stream_synchronize(r.stream));
     check_floats(r.device, a, count, 2);

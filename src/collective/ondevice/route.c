@@ -54,8 +54,9 @@ static plait_status find_placement(const collective *c, placement *where)
 
 static bool vendor_takes(const exchange *x, const plait_comm *comm, placement where)
 {
-    if (comm->workspace->crew.vendor == NULL || where.device != comm->device ||
-        (x->out.extent > 0 && where.send == NULL) || (x->in.extent > 0 && where.recv == NULL))
+    if (comm->workspace->crew.vendor == NULL || where.device == NULL ||
+        where.device != comm->device || (x->out.extent > 0 && where.send == NULL) ||
+        (x->in.extent > 0 && where.recv == NULL))
         return false;
     if (!calls[x->kind].reduces)
         return !x->overwrites;
