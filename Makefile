@@ -2,6 +2,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+TEST_JOBS ?= 2
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 BENCH_FLAGS ?=
@@ -21,11 +22,13 @@ endif
 TORCH_PYTHON = $(TORCH_VENV)/bin/python
 WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python -DPLAIT_PYTHON=$(TORCH_PYTHON)
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZED = -DCMAKE_C_FLAGS="$(SANITIZERS)" -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g1 -DNDEBUG"
 
 # Each takes a build folder; configure also takes CMake options.
 configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
-run_tests = ctest --test-dir $(1) --output-on-failure --no-tests=error --timeout 300 $(CTEST_FLAGS)
+run_tests = ctest --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --no-tests=error \
+            --timeout 300 $(CTEST_FLAGS)
 
 .PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
 .PHONY: test-torch-suite test-models test-wheel python-packages
@@ -48,7 +51,7 @@ test: need-build need-test $(VENV)/has-test python-packages
 	$(call run_tests,$(BUILD))
 
 test-sanitize: need-build need-test $(VENV)/has-test python-packages
-	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) -DCMAKE_C_FLAGS="$(SANITIZERS)")
+	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) $(SANITIZED))
 	@$(call compile,$(BUILD)/sanitize)
 	UBSAN_OPTIONS=print_stacktrace=1 $(call run_tests,$(BUILD)/sanitize)
 
