@@ -9,7 +9,8 @@ from statistics import median
 from typing import Any
 
 from bench.drivers import Drivers
-from bench.process import run, run_for_records
+from bench.network import Host, make_network
+from bench.process import Command, run, run_for_records
 from bench.results import Cost, Duel, Outcome, Point
 from bench.rows import KIB, Row
 from bench.settings import PLAIT_ON_LOOPBACK
@@ -20,7 +21,6 @@ NIXL_VERSION = "1.5.1"
 SUBMIT_MS_LIMIT = 1.0
 GROWTH_LIMIT = 3.0  # from 10^4 to 10^6, which leaves the CPU's caches
 
-# NIXL carries cloud SDKs for back ends that are not used here.
 NIXL_ON_LOOPBACK = {
     "UCX_NET_DEVICES": "lo",
     "NIXL_LOG_LEVEL": "WARN",
@@ -71,17 +71,18 @@ def _nixl_python() -> Path:
     return python
 
 
-def _time_nixl(link: str, blocks: Sequence[int]) -> Records:
+def _time_nixl(host: Host, link: str, blocks: Sequence[int]) -> Records:
     script = Path(__file__).with_name("nixl_pull.py")
     numbers = map(str, (POOL_BYTES, TENSORS, 3, *blocks))
     variables = NIXL_ON_LOOPBACK | NIXL_SETTINGS[link]
-    return run_for_records([_nixl_python(), script, *numbers], variables, 2 * len(blocks))
+    command: Command = [*host.enter(), _nixl_python(), script, *numbers]
+    return run_for_records(command, variables, 2 * len(blocks))
 
 
-def _time_plait(drivers: Drivers, way: Way, blocks: Sequence[int]) -> Records:
+def _time_plait(host: Host, drivers: Drivers, way: Way, blocks: Sequence[int]) -> Records:
     sizes = [f"--pool={POOL_BYTES}", f"--tensors={TENSORS}", *(f"--block={b}" for b in blocks)]
     command = [str(drivers.plait), "bench", "kv", "--json", "--iters=7", *way.flags, *sizes]
-    return run_for_records(command, PLAIT_ON_LOOPBACK, len(blocks))
+    return run_for_records([*host.enter(), *command], PLAIT_ON_LOOPBACK, len(blocks))
 
 
 def _against_nixl(block: int, ours: Sequence[Records], theirs: Sequence[Records]) -> Point:
@@ -129,12 +130,14 @@ def measure_kv(
     ways = [way for way in WAYS if way.name in names]
     ours: dict[str, list[Records]] = {way.name: [] for way in ways}
     theirs: dict[str, list[Records]] = {way.link: [] for way in ways}
-    for _ in range(1 if quick else 2):
-        for link, rounds in theirs.items():
+    # NIXL carries cloud SDKs for back ends that are not used here, so it gets no way out.
+    with make_network(1) as network:
+        (host,) = network.hosts
+        for link in list(theirs) * (1 if quick else 2):
             print(f"KV pulls, {link}", file=sys.stderr)
-            rounds.append(_time_nixl(link, blocks))
+            theirs[link].append(_time_nixl(host, link, blocks))
             for way in (way for way in ways if way.link == link):
-                ours[way.name].append(_time_plait(drivers, way, blocks))
+                ours[way.name].append(_time_plait(host, drivers, way, blocks))
 
     outcomes = []
     for way in ways:
