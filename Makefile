@@ -23,6 +23,8 @@ TORCH_PYTHON = $(TORCH_VENV)/bin/python
 WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python -DPLAIT_PYTHON=$(TORCH_PYTHON)
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 SANITIZED = -DCMAKE_C_FLAGS="$(SANITIZERS)" -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g1 -DNDEBUG"
+# GCC 12's leak check crashes on its own guess at where a loaded library's thread-locals lie.
+SANITIZER_OPTIONS = ASAN_OPTIONS=intercept_tls_get_addr=0 UBSAN_OPTIONS=print_stacktrace=1
 
 # Each takes a build folder; configure also takes CMake options.
 configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
@@ -53,7 +55,7 @@ test: need-build need-test $(VENV)/has-test python-packages
 test-sanitize: need-build need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) $(SANITIZED))
 	@$(call compile,$(BUILD)/sanitize)
-	UBSAN_OPTIONS=print_stacktrace=1 $(call run_tests,$(BUILD)/sanitize)
+	$(SANITIZER_OPTIONS) $(call run_tests,$(BUILD)/sanitize)
 
 # The examples, on a small model that is downloaded from Hugging Face.
 test-models: need-build need-test $(VENV)/has-test python-packages
