@@ -127,8 +127,10 @@ void add_one(void *number)
 
 void fill_pattern(unsigned char *bytes, size_t count, uint64_t seed)
 {
-    for (size_t i = 0; i < count; i++)
-        bytes[i] = random_below(&seed, 256);
+    for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
+        const uint64_t word = mix(mix(seed, 0), at);
+        memcpy(bytes + at, &word, count - at < sizeof(word) ? count - at : sizeof(word));
+    }
 }
 
 void check_holds(plait_device *device, const void *memory, const void *expected, size_t bytes)

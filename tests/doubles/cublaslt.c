@@ -31,10 +31,6 @@ struct lt_layout {
     size_t rows, columns, stride;
 };
 
-#define CHECK_INJECTED()                                                                           \
-    for (const int code = double_injected(__func__); code != 0;)                                   \
-    return code
-
 static void *copy_of(const void *value, size_t bytes)
 {
     void *copy = malloc(bytes);
@@ -63,7 +59,7 @@ const char *cublasLtGetStatusString(unsigned code)
 
 unsigned cublasLtCreate(cublasLtHandle_t *out)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     if (double_current_device(DOUBLE_CUDA) < 0)
         return NOT_INITIALIZED;
     *out = NEW(cublasLtContext, double_current_device(DOUBLE_CUDA));
@@ -72,7 +68,7 @@ unsigned cublasLtCreate(cublasLtHandle_t *out)
 
 unsigned cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *out, unsigned compute, unsigned scale)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     if (compute != 68 || scale != 0)
         return INVALID;
     *out = NEW(lt_description, {[EPILOGUE] = 1});
@@ -81,7 +77,7 @@ unsigned cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *out, unsigned compute, u
 
 unsigned cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *out)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     *out = NEW(lt_preference, {[ALIGNMENT_A] = 256, 256, 256, 256});
     return 0;
 }
@@ -97,7 +93,7 @@ static unsigned set(uint64_t *values, unsigned which, bool is_wide, const void *
 unsigned cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t d, unsigned which, const void *value,
                                         size_t bytes)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     return set(d->values, which, which == BIAS || which == A_SCALE || which == B_SCALE, value,
                bytes);
 }
@@ -105,7 +101,7 @@ unsigned cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t d, unsigned which, 
 unsigned cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p, unsigned which,
                                               const void *value, size_t bytes)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     return set(p->values, which, which == WORKSPACE, value, bytes);
 }
 
@@ -114,7 +110,7 @@ unsigned cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *out, unsigned type, 
 {
     static const plait_matmul_type types[30] = {
         [0] = TYPE(F32), [2] = TYPE(F16), [14] = TYPE(BF16), [28] = TYPE(E4M3), [29] = TYPE(E5M2)};
-    CHECK_INJECTED();
+    MAY_FAIL();
     if (type >= 30 || types[type] == TYPE(UNSET) || rows == 0 || columns == 0 ||
         (uint64_t)stride < rows)
         return INVALID;
@@ -149,7 +145,7 @@ unsigned cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulD
                                         cublasLtMatmulPreference_t wishes, int wanted,
                                         lt_heuristic *results, int *found)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     if (handle->device != double_current_device(DOUBLE_CUDA) || wanted < 1 || c->type != d->type)
         return INVALID;
     const unsigned code = check(how->values, a, b, d);
@@ -220,7 +216,7 @@ unsigned cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how, const
                         const void *algo, void *workspace, size_t workspace_bytes,
                         cudaStream_t stream)
 {
-    CHECK_INJECTED();
+    MAY_FAIL();
     const void *const matrices[] = {a, b, c, d};
     for (int i = 0; i < 4; i++)
         if ((uintptr_t)matrices[i] % ((const uint64_t *)algo)[i] != 0)

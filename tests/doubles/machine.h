@@ -38,6 +38,11 @@ long double_live_objects(void);
 /* Counts the call, and returns the code that it must fail with, or 0. */
 int double_injected(const char *call);
 
+#define MAY_FAIL()                                                                                 \
+    const int injected = double_injected(__func__);                                                \
+    if (injected != 0)                                                                             \
+    return injected
+
 /* Ends the process, for a misuse that the real library would not report. */
 __attribute__((format(printf, 1, 2), noreturn)) void double_abort(const char *format, ...);
 

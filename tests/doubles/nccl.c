@@ -29,11 +29,6 @@ static _Thread_local struct {
     ncclComm_t comms[MOST_CALLS];
 } group;
 
-#define MAY_FAIL()                                                                                 \
-    const int injected = double_injected(__func__);                                                \
-    if (injected != 0)                                                                             \
-    return injected
-
 const char *ncclGetErrorString(ncclResult_t code)
 {
     return code == ncclRemoteError ? "remote process exited" : "the double's error";

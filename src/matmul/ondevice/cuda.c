@@ -32,7 +32,7 @@ static plait_status follow(const pipeline *l, plait_stream *later, plait_stream 
 }
 
 static plait_status multiply(const pipeline *l, const char *x1, const char *scales, size_t first,
-                             size_t count, char *y)
+                             size_t count, void *y)
 {
     const problem *p = l->p;
     const gemm_row row = shard_row(p, x1, scales, first);
