@@ -7,6 +7,7 @@ import argparse
 import time
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from plait.torch.layers import ColumnParallelLinear, RowParallelLinear
 from torch import Tensor, nn
@@ -18,10 +19,10 @@ def as_linear(layer: Any, outputs: int = 1) -> nn.Linear:
     reordered so that each rank's share has some of each."""
 
     def regroup(columns: Tensor) -> nn.Parameter:
-        by_rank = columns.unflatten(0, (outputs, dist.get_world_size(), -1)).transpose(0, 1)
+        by_rank = torch.unflatten(columns, 0, (outputs, dist.get_world_size(), -1)).transpose(0, 1)
         return nn.Parameter(by_rank.flatten(0, 2))
 
-    linear = nn.Linear(*layer.weight.shape, device="meta")
+    linear = nn.Linear(layer.weight.shape[0], layer.weight.shape[1], device="meta")
     linear.weight, linear.bias = regroup(layer.weight.T), regroup(layer.bias)
     return linear
 

@@ -69,9 +69,8 @@ class Finished(dist.Work):
 
 
 def _result_code(error: Exception | None) -> int:
-    if error is None:
-        return int(WorkResult.SUCCESS)
-    return int(WorkResult.TIMEOUT if isinstance(error, TimeoutError) else WorkResult.COMM_ERROR)
+    failure = WorkResult.TIMEOUT if isinstance(error, TimeoutError) else WorkResult.COMM_ERROR
+    return int((WorkResult.SUCCESS if error is None else failure).value)
 
 
 def unmask(work: dist.Work) -> Finished | None:
