@@ -370,7 +370,7 @@ const array **take_views(call *c, size_t *count)
         else
             note_device(c, arrays[i]);
     }
-    if (!c->failed)
+    if (views != NULL && !c->failed)
         call_hold(c, release_object, Py_NewRef(views));
     return arrays;
 }
