@@ -144,7 +144,8 @@ plait_status problem_describe_x2(const plait_matmul_args *args, problem *out)
     if (a->weights != NULL) {
         out->gemm = a->weights->gemm;
     } else {
-        out->gemm = (gemm){gemm_selected(a->x1_type), a->k, a->n, .x2_type = a->x2_type, .x2 = a->x2};
+        out->gemm =
+            (gemm){gemm_selected(a->x1_type), a->k, a->n, .x2_type = a->x2_type, .x2 = a->x2};
         out->gemm.layout = a->x2_transposed ? STORED_BY_COLUMN : STORED_BY_ROW;
         out->gemm.scales_by_column = a->x2_transposed;
         out->x2_bytes = times(a->n, type_bytes(a->x2_type, a->k));

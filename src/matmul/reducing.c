@@ -30,6 +30,7 @@ static void locate(const product *of, size_t position, gemm_row *out)
     const problem *p = &f->problem;
     const span slice = rows_of_slice(f, position / of->cut);
     const size_t within = position % of->cut;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the slice has at least this row. */
     const size_t row = within / slice.bytes * p->y_rows + slice.offset + within % slice.bytes;
     *out = shard_row(p, fused_x1(f), p->args.x1_scale, row);
     out->y = addends(f) + position * p->y_row_bytes;

@@ -25,7 +25,8 @@ plait_device *accelerator_find(const void *memory)
 
 const gemm_set *gemm_selected(gemm_type x1_type)
 {
-    return type_is_integer(x1_type) ? &INTEGER_SET : &GEMM_SET;
+    static const gemm_set *const sets[] = {&GEMM_SET, &INTEGER_SET};
+    return sets[type_is_integer(x1_type)];
 }
 
 static void *zeroes(size_t bytes)
@@ -63,7 +64,7 @@ static size_t at_most(size_t value, size_t limit)
 
 plait_status plait_matmul(const plait_matmul_args *args, plait_stream *stream)
 {
-    static gemm_job job;
+    static gemm_scratch *scratch;
     (void)stream;
     problem p;
     const plait_status status = problem_describe(CALL_LOCAL_MATMUL, 0, 1, args, &p);
@@ -72,8 +73,8 @@ plait_status plait_matmul(const plait_matmul_args *args, plait_stream *stream)
     const size_t m = args->m, k = args->k, n = args->n;
     char *x1 = zeroes(p.x1_bytes);
     gemm_copy(args->x1_type, args->x1, args->x1_transposed, m, k, x1, 0, k);
-    job.gemm = &p.gemm, job.amax = 0;
-    job.scratch = job.scratch != NULL ? job.scratch : zeroes(gemm_scratch_bytes);
+    scratch = scratch != NULL ? scratch : zeroes(gemm_scratch_bytes);
+    gemm_job job = {&p.gemm, .scratch = scratch};
     for (size_t top = 0; top < m; top += GEMM_ROWS) {
         for (job.first_column = 0; job.first_column < n; job.first_column += GEMM_COLUMNS) {
             job.row_count = at_most(m - top, GEMM_ROWS);

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.distributed import distributed_c10d as c10d
+from torch._C._distributed_c10d import _resolve_process_group
+from torch.distributed.distributed_c10d import GroupName
 
 import plait
 from plait.torch._cuda import communicator_for
@@ -14,10 +15,12 @@ from plait.torch._cuda import communicator_for
 @contextmanager
 def turn_in(process_group: Any, array: object) -> Iterator[plait.Communicator]:
     """`process_group` may be a name. `array` says which device the call is on."""
+    from plait.torch import _group_of  # the package imports this module
+
     try:
         if isinstance(process_group, str):
-            process_group = c10d._resolve_process_group(c10d.GroupName(process_group))
-        group = plait.torch._group_of(process_group)
+            process_group = _resolve_process_group(GroupName(process_group))
+        group = _group_of(process_group)
     except (RuntimeError, ValueError) as error:
         raise plait.ArgumentError(f"`group` is not a process group of plait's: {error}") from None
     with group.lock:

@@ -24,14 +24,14 @@ _RESULT_TYPES = {
 
 @functools.cache  # the kernels last as long as the library object
 def register() -> torch.library.Library:
-    library = torch.library.Library("symm_mem", "IMPL")
+    library = torch.library.Library("symm_mem", "IMPL")  # type: ignore[no-untyped-call]
     for kernel in (
         fused_all_gather_matmul,
         fused_all_gather_scaled_matmul,
         fused_matmul_reduce_scatter,
         fused_scaled_matmul_reduce_scatter,
     ):
-        library.impl(kernel.__name__, kernel, "CPU")
+        library.impl(kernel.__name__, kernel, "CPU")  # type: ignore[no-untyped-call]
     return library
 
 
@@ -41,7 +41,7 @@ def _rows(tensor: Tensor, dim: int) -> Tensor:
 
 
 def _unrows(rows: Tensor, like: Tensor, dim: int) -> Tensor:
-    return rows.unflatten(0, (-1, *like.movedim(dim, 0).shape[1:-1])).movedim(0, dim)
+    return torch.unflatten(rows, 0, (-1, *like.movedim(dim, 0).shape[1:-1])).movedim(0, dim)
 
 
 def _gather(shard: Tensor, group: str) -> Tensor:
@@ -168,7 +168,7 @@ def fused_matmul_reduce_scatter(a: Tensor, b: Tensor, op: str, dim: int, group: 
 
 
 def fused_scaled_matmul_reduce_scatter(a: Tensor, b: Tensor, a_scale: Tensor, *rest: Any) -> Tensor:
-    padded = (*rest, None, None, None)  # trailing defaults are not passed
+    padded: tuple[Any, ...] = (*rest, None, None, None)  # trailing defaults are not passed
     if isinstance(rest[0], int):
         _check_recipes(*rest[:2], *rest[3:5])
         b_scale, result_scale = rest[2], None

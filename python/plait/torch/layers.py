@@ -176,7 +176,7 @@ class _ParallelLinear(nn.Module):
         return weight.T if self._packed is None or weight is not self.weight else self._packed[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_packed": None}
+        return {**super().__getstate__(), "_packed": None}  # type: ignore[no-untyped-call]
 
     def extra_repr(self) -> str:
         return (

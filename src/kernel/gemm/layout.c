@@ -65,12 +65,12 @@ static ALWAYS_INLINE void pack_square(size_t bits, const gemm *g, const size_t *
 void gemm_pack(const gemm *g, char *to)
 {
     const size_t width = g->set->panel_columns;
+    const size_t down = divide_up(g->k, SQUARE), across = divide_up(g->n, width);
     size_t places[MOST_PANEL_COLUMNS] = {0};
     for (size_t lane = 0; lane < width; lane++)
         places[lane] = place_of(g, lane);
 
     /* In the order of x2's memory. */
-    const size_t down = divide_up(g->k, SQUARE), across = divide_up(g->n, width);
     const bool by_row = g->layout == STORED_BY_ROW;
     for (size_t i = 0; i < down * across; i++) {
         const size_t top = (by_row ? i / across : i % down) * SQUARE;

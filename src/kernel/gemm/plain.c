@@ -2,7 +2,7 @@
 #define VECTOR_BYTES 16
 #define STRIP_ROWS 6
 #define STREAMED_ROWS 6
-#define FULL_TURN_STEPS 1
+#define FULL_TURN_STEPS 2
 #include "kernel/gemm/vector_set.h"
 
 INLINE vi16 bytes_to_shorts(const char *from)

@@ -21,8 +21,8 @@ typedef struct tile_shape {
 typedef vec tile[STRIP_ROWS][4];
 
 #define EACH_SUM(shape, r, v)                                                                      \
-    UNROLLED for (size_t r = 0; r < (shape).rows; r++)                                             \
-        UNROLLED for (size_t v = 0; v < 2 * (shape).panels; v++)
+    UNROLLED for (size_t r = 0; (r) < (shape).rows; (r)++)                                         \
+        UNROLLED for (size_t v = 0; (v) < 2 * (shape).panels; (v)++)
 
 #if defined(HAS_FULL_TILE_LOOP)
 /* A set's own loop for a full tile of decoded panels, for at least one turn. */
@@ -137,7 +137,8 @@ INLINE void multiply_tiles(tile_shape shape, const strip *s)
 }
 
 /* One or two rows take two panels at a time, or each step would wait for the last. */
-INLINE void multiply_as(gemm_type type, bool integer, bool streams, const strip *s)
+INLINE void multiply_as(gemm_type type, bool integer, bool streams, size_t full_rows,
+                        const strip *s)
 {
     switch (s->rows) {
     case 1:
@@ -153,22 +154,21 @@ INLINE void multiply_as(gemm_type type, bool integer, bool streams, const strip 
         multiply_tiles((tile_shape){type, integer, streams, 4, 1}, s);
         break;
     default:
-        multiply_tiles(
-            (tile_shape){type, integer, streams, streams ? STREAMED_ROWS : STRIP_ROWS, 1}, s);
+        multiply_tiles((tile_shape){type, integer, streams, full_rows, 1}, s);
     }
 }
 
 static void vector_multiply(const strip *s)
 {
     if (WORD_INTEGERS == 4 || s->integer)
-        multiply_as(WORDS, true, false, s);
+        multiply_as(WORDS, true, false, STRIP_ROWS, s);
     else
-        multiply_as(WORDS, false, false, s);
+        multiply_as(WORDS, false, false, STRIP_ROWS, s);
 }
 
 static void vector_multiply_packed(const strip *s)
 {
-    SPECIALIZED(s->type, s->integer, multiply_as, true, s);
+    SPECIALIZED(s->type, s->integer, multiply_as, true, STREAMED_ROWS, s);
 }
 
 #endif
