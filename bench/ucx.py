@@ -52,6 +52,8 @@ def measure_ucx(
     theirs: dict[str, list[list[float]]] = {name: [] for name in PERFTEST_SETTINGS}
     # ucx_perftest listens on every interface, so it gets a host that has no other.
     with make_network(0) as network:
+        # On loopback BBR's pacing timers slow both sides, and by chance.
+        network.switch.shell("echo reno >/proc/sys/net/ipv4/tcp_congestion_control")
         for _ in range(QUICK_TURNS if quick else TURNS):
             ours.append(_time_plait(drivers, network.switch, cases))
             for name, variables in PERFTEST_SETTINGS.items():
