@@ -243,10 +243,19 @@ static void finish_frame(peer_link *l)
     a->stray = NULL;
 }
 
+static ssize_t read_passed(peer_link *l, void *into, size_t most, bool streaming)
+{
+    const size_t bytes = min_size(most, l->passed_end - l->passed);
+    kernel_copy(into, l->passed, bytes, streaming);
+    l->passed += bytes;
+    return (ssize_t)bytes;
+}
+
 /* False if nothing came. */
 static bool read_into(peer_link *l, void *into, size_t bytes, bool streaming, size_t *count)
 {
-    const ssize_t got = l->wire->ops->read(l->wire, into, bytes, streaming);
+    const ssize_t got = l->passed != NULL ? read_passed(l, into, bytes, streaming)
+                                          : l->wire->ops->read(l->wire, into, bytes, streaming);
     if (got == WIRE_ENDED) {
         link_end(l, DIED_FAR_AWAY);
         return false;
@@ -299,9 +308,24 @@ bool in_expected(const peer_link *l)
            l->arrival.message != NULL || !list_empty(&links.posted_for_any);
 }
 
+/* What is not taken now is copied by the wire, so there is no gain in putting a stray off. */
+static size_t take_passed(wire *w, const char *data, size_t bytes)
+{
+    peer_link *l = w->peer->link;
+    l->passed = data;
+    l->passed_end = data + bytes;
+    while (l->passed < l->passed_end && l->end_reason == NULL && read_step(l, true))
+        continue;
+    const size_t taken = l->passed - data;
+    l->passed = NULL;
+    return taken;
+}
+
 bool in_read(peer_link *l, bool eagerly)
 {
     const uint64_t before = l->bytes_read;
+    if (l->wire->ops->pass_on != NULL && l->wire->ops->pass_on(l->wire, take_passed))
+        return l->bytes_read != before;
     while (read_step(l, eagerly) &&
            (in_expected(l) ? l->bytes_read - before < BYTES_PER_POLL : eagerly))
         continue;

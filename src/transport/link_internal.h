@@ -48,6 +48,7 @@ struct link {
     list pulling;  /* receives that copy from the peer's arena */
     list strays;
     arrival arrival;
+    const char *passed, *passed_end; /* stand in for the wire while it passes bytes on */
     uint64_t bytes_read, must_read;
 };
 

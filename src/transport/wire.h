@@ -11,6 +11,9 @@ typedef struct wire wire;
 
 #define WIRE_ENDED ((ssize_t)-1)
 
+/* Gets bytes that last only as long as the call, and returns how many it has taken. */
+typedef size_t wire_taker(wire *, const char *data, size_t bytes);
+
 typedef struct wire_ops {
     const char *name;
 
@@ -31,6 +34,10 @@ typedef struct wire_ops {
 
     /* Like `read`, for the wires that transfers use. */
     ssize_t (*read_scattered)(wire *, const struct iovec *pieces, int count, bool streaming);
+
+    /* For a wire that would have to keep a copy of what comes beyond the end of a read. It passes
+     * what comes now to `take` instead. False if there is also something for `read` to give. */
+    bool (*pass_on)(wire *, wire_taker *take);
 } wire_ops;
 
 struct wire {

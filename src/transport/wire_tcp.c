@@ -123,9 +123,10 @@ static void tcp_close(wire *w)
 
 plait_status wire_tcp_open(peer *p, int socket, tether *or_null, wire **out)
 {
-    static const wire_ops ops = {"tcp",           tcp_write,        tcp_read,
-                                 tcp_close,       tcp_arm,          tcp_is_delivered,
-                                 tcp_acknowledge, tcp_stop_reading, tcp_read_scattered};
+    static const wire_ops ops = {
+        "tcp",           tcp_write,        tcp_read,
+        tcp_close,       tcp_arm,          tcp_is_delivered,
+        tcp_acknowledge, tcp_stop_reading, .read_scattered = tcp_read_scattered};
     tcp_wire *t = allocate(sizeof(*t));
     if (t == NULL) {
         tether_free(or_null);

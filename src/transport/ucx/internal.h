@@ -78,6 +78,7 @@ typedef struct ucx_wire {
     uint64_t receipt_owed;   /* 0 for none */
     list crates;             /* incoming, by position */
     struct landing *landing; /* of a read that is polling the worker */
+    wire_taker *taker;       /* or in its place */
 
     /* Under the control lock. */
     conn *conn;
@@ -135,10 +136,11 @@ void ucx_hand_over(void);
 plait_status remote_reach(uint64_t id, const ucp_address_t *where, ucp_ep_h *out);
 void remotes_close(bool only_failed);
 
-/* ---- stream.c. The first four take the lock themselves. ---- */
+/* ---- stream.c. The first five take the lock themselves. ---- */
 
 ssize_t stream_write(ucx_wire *u, const struct iovec *pieces, int count);
 ssize_t stream_read(ucx_wire *u, const struct iovec *pieces, int count, bool streaming);
+bool stream_pass_on(ucx_wire *u, wire_taker *take);
 void stream_arm(ucx_wire *u, bool for_writing);
 bool stream_is_delivered(ucx_wire *u);
 

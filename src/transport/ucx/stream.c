@@ -255,8 +255,9 @@ static crate *shelve(ucx_wire *u, uint64_t position, size_t bytes)
 /* The bytes last only as long as this call, so a read that is waiting for them gets them now. */
 static void take_bytes(ucx_wire *u, uint64_t position, const char *data, size_t bytes)
 {
-    if (u->landing != NULL && position == u->read) {
-        const size_t landed = scatter(u->landing, data, bytes);
+    if ((u->landing != NULL || u->taker != NULL) && position == u->read) {
+        const size_t landed =
+            u->taker != NULL ? u->taker(&u->wire, data, bytes) : scatter(u->landing, data, bytes);
         u->arrived = u->read = position += landed;
         data += landed;
         bytes -= landed;
@@ -365,6 +366,26 @@ static void unpack(ucx_wire *u, landing *to)
     }
 }
 
+static void open_window(ucx_wire *u)
+{
+    if (u->read - u->read_told >= WINDOW_BYTES / 4)
+        stream_signal(u);
+}
+
+bool stream_pass_on(ucx_wire *u, wire_taker *take)
+{
+    ucx_lock();
+    if (u->read == u->arrived) {
+        u->taker = take;
+        ucx_progress();
+        u->taker = NULL;
+        open_window(u);
+    }
+    const bool was_all = u->read == u->arrived && !u->is_cut;
+    ucx_unlock();
+    return was_all;
+}
+
 ssize_t stream_read(ucx_wire *u, const struct iovec *pieces, int count, bool streaming)
 {
     landing to = {pieces, pieces + count, 0, 0, streaming};
@@ -377,8 +398,7 @@ ssize_t stream_read(ucx_wire *u, const struct iovec *pieces, int count, bool str
         u->landing = NULL;
     }
     unpack(u, &to);
-    if (u->read - u->read_told >= WINDOW_BYTES / 4)
-        stream_signal(u);
+    open_window(u);
     const ssize_t got = to.moved == 0 && u->is_cut ? WIRE_ENDED : (ssize_t)to.moved;
     ucx_unlock();
     return got;

@@ -208,6 +208,11 @@ static ssize_t ucx_read_scattered(wire *w, const struct iovec *pieces, int count
                           : stream_read(ucx_wire_of(w), pieces, count, streaming);
 }
 
+static bool ucx_pass_on(wire *w, wire_taker *take)
+{
+    return ucx_wire_of(w)->socket == NULL && stream_pass_on(ucx_wire_of(w), take);
+}
+
 static void ucx_arm(wire *w, bool for_writing)
 {
     wire *socket = ucx_wire_of(w)->socket;
@@ -258,9 +263,9 @@ static void ucx_close(wire *w)
     ucx_unlock();
 }
 
-static const wire_ops ops = {"ucx",           ucx_write,        ucx_read,
-                             ucx_close,       ucx_arm,          ucx_is_delivered,
-                             ucx_acknowledge, ucx_stop_reading, ucx_read_scattered};
+static const wire_ops ops = {
+    "ucx",           ucx_write,        ucx_read,           ucx_close,  ucx_arm, ucx_is_delivered,
+    ucx_acknowledge, ucx_stop_reading, ucx_read_scattered, ucx_pass_on};
 
 bool wire_is_ucx(wire *w)
 {
