@@ -15,9 +15,12 @@ from bench.results import Duel, Outcome, Point
 from bench.rows import MIB, SIZES, Row
 from bench.settings import PLAIT_ON_LOOPBACK, Variables
 
-ROWS = (
-    Row("ucx_latency", "message over UCX, one way", 0.9, sizes=SIZES[:5], operation="latency"),
-    Row("ucx_stream", "stream of messages over UCX", 0.9, sizes=SIZES[:5], operation="stream"),
+ROWS = tuple(
+    Row(f"ucx_{operation}", title, 0.9, floor=0.9, sizes=SIZES[:5], operation=operation)
+    for operation, title in (
+        ("latency", "message over UCX, one way"),
+        ("stream", "stream of messages over UCX"),
+    )
 )
 UCX_ROW_NAMES = [row.name for row in ROWS]
 PERFTEST_TESTS = {"latency": "tag_lat", "stream": "tag_bw"}

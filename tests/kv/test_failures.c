@@ -22,6 +22,8 @@ static void send_requests_to_frozen_owner(const rig *r)
 static void catch_pull_midway(const rig *r, plait_kv_transfer **pull)
 {
     player *me = r->me;
+    if (me->rank == 1) /* a link over UCX opens in the background, and needs both ends for that */
+        OK(plait_kv_check_link(r->engine, 0, 0));
     meet(me);
     if (me->rank == 2) {
         freeze_rank(me, 0);
