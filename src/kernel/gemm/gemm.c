@@ -16,6 +16,7 @@
 enum {
     BLOCK_COLUMNS = 256,
     FEW_ROWS = 32,
+    MOST_RUNS = 64, /* that a strip fetches: two for each row, and weights */
     PANEL_STEPS = CHUNK_STEPS + 1,
 };
 
@@ -28,7 +29,7 @@ struct gemm_scratch {
     const char *y_scale_source; /* of the row that `y_scales` was made for */
     alignas(CACHE_LINE) float panels[BLOCK_COLUMNS * PANEL_STEPS];
     float rows[GEMM_ROWS * ROW_STRIDE];
-    float sums[(GEMM_ROWS + 16) * SUMS_STRIDE]; /* with a strip to spare, for prefetching */
+    float sums[GEMM_ROWS * SUMS_STRIDE];
     uint32_t excesses[GEMM_ROWS];
     float row_scales[GEMM_ROWS * CHUNK_GROUPS];
     float column_scales[CHUNK_GROUPS * SUMS_STRIDE];
@@ -43,7 +44,7 @@ typedef struct chunk {
     gemm_job *job;
     bool integer, streams;
     size_t first, depth; /* in elements */
-    size_t steps;
+    size_t steps, block_columns;
 } chunk;
 
 /* Streamed panels are decoded again for each strip. */
@@ -53,10 +54,10 @@ static size_t most_streaming_rows(const gemm *g)
     return is_cheap ? FEW_ROWS : g->set->streamed_rows;
 }
 
-static chunk next_chunk(gemm_job *job)
+static chunk chunk_at(gemm_job *job, size_t first)
 {
     const gemm *g = job->gemm;
-    chunk c = {job, type_is_integer(g->x1_type), .first = job->depth_done};
+    chunk c = {job, type_is_integer(g->x1_type), .first = first};
     c.streams = g->layout == PACKED && job->row_count <= most_streaming_rows(g);
     c.depth = (c.streams ? DEEP_STEPS : CHUNK_STEPS) * gemm_step_depth(g);
     /* A group is cut only if it is too long for any chunk, and then always at the same places. */
@@ -66,7 +67,14 @@ static chunk next_chunk(gemm_job *job)
         c.depth = min_size(c.depth / g->group_k, CHUNK_GROUPS) * g->group_k;
     c.depth = min_size(c.depth, g->k - c.first);
     c.steps = divide_up(c.depth, gemm_step_depth(g));
+    c.block_columns = c.streams ? 2 * g->set->panel_columns : BLOCK_COLUMNS;
     return c;
+}
+
+/* Here and below, `column` counts from the job's first. */
+static size_t columns_of_block(const chunk *c, size_t column)
+{
+    return min_size(c->block_columns, c->job->columns - column);
 }
 
 /* ---- Scales ---- */
@@ -142,7 +150,6 @@ static void prepare_finish(const gemm_job *job)
                            job->scratch->bias);
 }
 
-/* Here and below, `column` counts from the job's first. */
 static char *y_at(const gemm_job *job, size_t r, size_t column)
 {
     const gemm *g = job->gemm;
@@ -204,34 +211,62 @@ static void decode_rows(const chunk *c)
     }
 }
 
-/* Points `s` at the panels of some columns, which are decoded first unless they stream. */
-static void find_panels(const chunk *c, size_t column, size_t columns, strip *s)
+/* Where a block of weights lies in x2. */
+typedef struct stored_block {
+    const char *from;
+    size_t stride, runs, run_bytes;
+} stored_block;
+
+static stored_block block_at(const chunk *c, size_t column)
 {
     const gemm *g = c->job->gemm;
-    const size_t width = g->set->panel_columns, j = c->job->first_column + column;
-    decoding d = {g->x2_type,
-                  c->integer,
-                  .depth = c->depth,
-                  .columns = columns,
-                  .panels = (char *)c->job->scratch->panels,
-                  .panel_stride = PANEL_STEPS * width * sizeof(float)};
-    if (g->layout == STORED_BY_ROW) {
-        d.stride = type_bytes(d.type, g->n);
-        d.from = g->x2 + c->first * d.stride + type_bytes(d.type, j);
+    const gemm_type type = g->x2_type;
+    const size_t j = c->job->first_column + column, columns = columns_of_block(c, column);
+    if (g->layout == STORED_BY_ROW)
+        return (stored_block){g->x2 + type_bytes(type, g->n) * c->first + type_bytes(type, j),
+                              type_bytes(type, g->n), c->depth, type_bytes(type, columns)};
+    if (g->layout == STORED_BY_COLUMN)
+        return (stored_block){g->x2 + type_bytes(type, g->k) * j + type_bytes(type, c->first),
+                              type_bytes(type, g->k), columns, type_bytes(type, c->depth)};
+    /* Packed panels are long enough for the hardware to fetch, so no runs are named. */
+    const size_t width = g->set->panel_columns, stride = gemm_panel_bytes(g);
+    return (stored_block){g->x2 + j / width * stride + type_bytes(type, c->first * width),
+                          .stride = stride};
+}
+
+static stored_block block_after(const chunk *c, size_t column)
+{
+    if (column + c->block_columns < c->job->columns)
+        return block_at(c, column + c->block_columns);
+    if (c->first + c->depth == c->job->gemm->k)
+        return (stored_block){0};
+    const chunk next = chunk_at(c->job, c->first + c->depth);
+    return block_at(&next, 0);
+}
+
+/* Points `s` at a block's panels, which are decoded first unless they stream. */
+static void find_panels(const chunk *c, size_t column, strip *s)
+{
+    const gemm *g = c->job->gemm;
+    const size_t width = g->set->panel_columns;
+    const stored_block stored = block_at(c, column);
+    const decoding d = {g->x2_type,
+                        c->integer,
+                        stored.from,
+                        stored.stride,
+                        c->depth,
+                        columns_of_block(c, column),
+                        .panels = (char *)c->job->scratch->panels,
+                        .panel_stride = PANEL_STEPS * width * sizeof(float)};
+    if (g->layout == STORED_BY_ROW)
         g->set->decode_rows(&d);
-    } else if (g->layout == STORED_BY_COLUMN) {
-        d.stride = type_bytes(d.type, g->k);
-        d.from = g->x2 + j * d.stride + type_bytes(d.type, c->first);
+    else if (g->layout == STORED_BY_COLUMN)
         g->set->decode_columns(&d);
-    } else {
-        d.stride = gemm_panel_bytes(g);
-        d.from = g->x2 + j / width * d.stride + type_bytes(d.type, c->first * width);
-        if (!c->streams)
-            g->set->decode_packed(&d);
-    }
+    else if (!c->streams)
+        g->set->decode_packed(&d);
     s->b = c->streams ? d.from : d.panels;
     s->b_stride = c->streams ? d.stride : d.panel_stride;
-    s->panels = round_up(columns, 2 * width) / width;
+    s->panels = round_up(d.columns, 2 * width) / width;
 }
 
 /* Only a block's first strip reads it from memory. So that memory is not idle during the others,
@@ -253,17 +288,50 @@ static size_t strip_rows(size_t full, size_t left)
     return left == 5 ? 3 : min_size(left, 4);
 }
 
-static void multiply_block(const chunk *c, size_t column, size_t columns)
+/* What is needed after a strip: the sums of the one below; its own rows of y, or else a part of
+ * their next chunk; and a part of the next block of weights. Returns how many runs that is. */
+static size_t list_what_is_next(const chunk *c, size_t column, size_t top, byte_run *soon)
+{
+    const gemm_job *job = c->job;
+    const gemm *g = job->gemm;
+    const size_t rows = g->set->strip_rows, columns = columns_of_block(c, column);
+    const size_t end = c->first + c->depth;
+    const size_t x1_bytes = type_bytes(g->x1_type, min_size(c->depth, g->k - end));
+    const size_t x1_offset = type_bytes(g->x1_type, end) + x1_bytes * column / job->columns;
+    const size_t x1_part = x1_bytes * columns / job->columns;
+    size_t count = 0;
+    for (size_t r = top; r < top + rows; r++) {
+        if (c->depth < g->k && r + rows < job->row_count)
+            soon[count++] = (byte_run){job->scratch->sums + (r + rows) * SUMS_STRIDE + column,
+                                       columns * sizeof(float)};
+        soon[count++] = end < g->k
+                            ? (byte_run){job->rows[r].x1 + x1_offset, x1_part}
+                            : (byte_run){y_at(job, r, column), type_bytes(g->y_type, columns)};
+    }
+    const stored_block next = block_after(c, column);
+    const size_t last = next.runs * (top + rows) / job->row_count;
+    for (size_t i = next.runs * top / job->row_count; i < last && count < MOST_RUNS; i++)
+        soon[count++] = (byte_run){next.from + i * next.stride, next.run_bytes};
+    return count;
+}
+
+static void multiply_block(const chunk *c, size_t column)
 {
     gemm_job *job = c->job;
     const gemm *g = job->gemm;
     gemm_scratch *scratch = job->scratch;
-    strip s = {g->x2_type,          c->integer,
-               .steps = c->steps,   .is_first = c->first == 0 && g->group_k == 0,
-               .group = g->group_k, .column_scales = scratch->column_scales + column};
+    byte_run soon[MOST_RUNS];
+    strip s = {g->x2_type,
+               c->integer,
+               .steps = c->steps,
+               .soon = soon,
+               .is_first = c->first == 0 && g->group_k == 0,
+               .group = g->group_k,
+               .column_scales = scratch->column_scales + column};
     const bool is_last = c->first + c->depth == g->k, is_whole = c->depth == g->k;
     const size_t full = c->streams ? g->set->streamed_rows : g->set->strip_rows;
-    find_panels(c, column, columns, &s);
+    const size_t columns = columns_of_block(c, column);
+    find_panels(c, column, &s);
     if (c->streams)
         plan_fetching(c, &s);
     for (size_t r = 0; r < job->row_count; r += s.rows, s.ahead += s.pace * s.steps) {
@@ -274,8 +342,8 @@ static void multiply_block(const chunk *c, size_t column, size_t columns)
         s.row_scales = scratch->row_scales + r * CHUNK_GROUPS;
         for (size_t i = 0; c->first == 0 && !s.is_first && i < s.rows; i++)
             memset(s.sums + i * SUMS_STRIDE, 0, s.panels * g->set->panel_columns * sizeof(float));
-        for (size_t i = 0; is_last && i < s.rows; i++)
-            prefetch(y_at(job, r + i, column), type_bytes(g->y_type, columns));
+        if (!c->streams && s.rows == full)
+            s.soon_count = list_what_is_next(c, column, r, soon);
         (c->streams ? g->set->multiply_packed : g->set->multiply)(&s);
         for (size_t i = 0; is_last && i < s.rows; i++)
             finish_row(job, r + i, s.sums + i * SUMS_STRIDE, column, columns);
@@ -291,16 +359,15 @@ static void multiply_chunk(const chunk *c)
         load_group_scales(c);
     if (c->first + c->depth == g->k)
         prepare_finish(job);
-    const size_t block = c->streams ? 2 * g->set->panel_columns : BLOCK_COLUMNS;
-    for (size_t column = 0; column < job->columns; column += block)
-        multiply_block(c, column, min_size(block, job->columns - column));
+    for (size_t column = 0; column < job->columns; column += c->block_columns)
+        multiply_block(c, column);
 }
 
 /* Not inlined, so that no arithmetic can move across the changes of mode. */
 __attribute__((noinline)) static void work(gemm_job *job)
 {
     for (size_t done = 0; done < WORK_PER_ADVANCE && job->depth_done < job->gemm->k;) {
-        const chunk c = next_chunk(job);
+        const chunk c = chunk_at(job, job->depth_done);
         multiply_chunk(&c);
         job->depth_done += c.depth;
         done += (job->row_count + 16) * job->columns * c.steps;

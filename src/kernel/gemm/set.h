@@ -43,6 +43,11 @@ typedef struct decoding {
     size_t panel_stride;
 } decoding;
 
+typedef struct byte_run {
+    const void *from;
+    size_t bytes;
+} byte_run;
+
 /* Adds the product of a few decoded rows and an even number of panels to `sums`. Each sum takes its
  * steps one at a time and in order, so its bits do not depend on how the work is cut up. */
 typedef struct strip {
@@ -53,6 +58,11 @@ typedef struct strip {
     size_t b_stride; /* in bytes, between panels */
     float *sums;     /* [row][SUMS_STRIDE], or i32 */
     bool is_first;   /* the sums are yet to be written; never with groups */
+
+    /* What is needed soon. A full strip of decoded panels fetches it a line at a time between
+     * steps, since many at once would stall them. */
+    const byte_run *soon;
+    size_t soon_count;
 
     /* A full strip of packed panels fetches from `ahead` bytes past each, `pace` bytes a step. */
     size_t ahead, pace;

@@ -16,21 +16,27 @@ INLINE vi32 magnitude_bits(vf32 value)
     return (vi32)value & INT32_MAX;
 }
 
-/* Rounds to nearest even, like minifloat_narrow. */
+/* Rounds to nearest even, like minifloat_narrow, to a format with less range than f32. */
 INLINE vec narrow_codes(minifloat format, vf32 value)
 {
     const int dropped = F32_FRACTION_BITS - format.fraction_bits;
     const vi32 size = magnitude_bits(value);
     const vec bits = (vec)size - ((uint32_t)(F32_BIAS - format.bias) << F32_FRACTION_BITS);
     vec code = (bits + ((1U << (dropped - 1)) - 1) + (bits >> dropped & 1)) >> dropped;
-    if (format.bias != F32_BIAS) {
-        const float anchor = f32_power_of_two(1 - format.bias + dropped);
-        code = blend((vf32)size < f32_power_of_two(1 - format.bias),
-                     (vec)((vf32)size + anchor) - f32_to_bits(anchor), code);
-        code = blend((vi32)code > (int32_t)format.overflow, (vec){0} + format.overflow, code);
-    }
+    const float anchor = f32_power_of_two(1 - format.bias + dropped);
+    code = blend((vf32)size < f32_power_of_two(1 - format.bias),
+                 (vec)((vf32)size + anchor) - f32_to_bits(anchor), code);
+    code = blend((vi32)code > (int32_t)format.overflow, (vec){0} + format.overflow, code);
     code |= (vec)value >> 31 << (format.bits - 1);
     return blend(size > (int32_t)f32_to_bits(INFINITY), (vec){0} + format.nan, code);
+}
+
+/* The same, with no need to take the sign off: bf16 has all of f32's range. */
+INLINE vec narrow_to_bf16(vf32 value)
+{
+    const vec bits = (vec)value, code = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    /* NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself. */
+    return blend(value == value, code, (vec){0} + format_bf16.nan);
 }
 
 INLINE void store_rounded(gemm_type type, vf32 value, char *to)
@@ -41,8 +47,7 @@ INLINE void store_rounded(gemm_type type, vf32 value, char *to)
         const half_vec codes = floats_to_halves(value);
         memcpy(to, &codes, sizeof(codes));
     } else if (type == PLAIT_MATMUL_BF16) {
-        const half_vu16 codes =
-            __builtin_convertvector(narrow_codes(format_bf16, value), half_vu16);
+        const half_vu16 codes = __builtin_convertvector(narrow_to_bf16(value), half_vu16);
         memcpy(to, &codes, sizeof(codes));
     } else if (type == PLAIT_MATMUL_HIFLOAT8) {
         for (size_t i = 0; i < LANES; i++)
@@ -70,24 +75,33 @@ INLINE vf32 result_at(const finishing *f, size_t j)
     return value;
 }
 
+/* The vector at `j`, of which the lanes in `counted` are results. */
+INLINE void finish_vector(gemm_type type, const finishing *f, size_t j, vi32 counted, vi32 *most,
+                          char *to)
+{
+    vf32 value = result_at(f, j);
+    if (f->amax != NULL) {
+        const vi32 size = magnitude_bits(value) & counted;
+        *most = (vi32)blend(size > *most, (vec)size, (vec)*most);
+    }
+    if (f->y_scales != NULL)
+        value *= (vf32)load(f->y_scales + j);
+    store_rounded(type, value, to);
+}
+
 INLINE void finish_as(gemm_type type, finishing f)
 {
-    vi32 lane = {0}, most = {0};
-    for (size_t i = 0; i < LANES; i++)
-        lane[i] = (int32_t)i;
-    for (size_t j = 0; j < f.columns; j += LANES) {
-        const size_t left = f.columns - j;
-        vf32 value = result_at(&f, j);
-        if (f.amax != NULL) {
-            const vi32 size = magnitude_bits(value) & (lane < (int32_t)left);
-            most = (vi32)blend(size > most, (vec)size, (vec)most);
-        }
-        if (f.y_scales != NULL)
-            value *= (vf32)load(f.y_scales + j);
-        char last[VECTOR_BYTES], *to = f.y + type_bytes(type, j);
-        store_rounded(type, value, left >= LANES ? to : last);
-        if (left < LANES)
-            memcpy(to, last, type_bytes(type, left));
+    const size_t left = f.columns % LANES, whole = f.columns - left;
+    vi32 most = {0};
+    for (size_t j = 0; j < whole; j += LANES)
+        finish_vector(type, &f, j, (vi32){0} - 1, &most, f.y + j * (type_bits(type) / 8));
+    if (left > 0) {
+        vi32 counted = {0};
+        for (size_t i = 0; i < left; i++)
+            counted[i] = -1;
+        char last[VECTOR_BYTES];
+        finish_vector(type, &f, whole, counted, &most, last);
+        memcpy(f.y + type_bytes(type, whole), last, type_bytes(type, left));
     }
     for (size_t i = 0; f.amax != NULL && i < LANES; i++)
         *f.amax = max_size(*f.amax, most[i]);

@@ -30,6 +30,31 @@ INLINE void take_full_turns(bool integer, const char *a, const char *end, size_t
                             const char *b, tile sums);
 #endif
 
+/* A tile's share of what its strip is to fetch. */
+typedef struct fetching {
+    const byte_run *run, *end;
+    size_t at;
+} fetching;
+
+INLINE bool is_full(tile_shape shape)
+{
+    return !shape.streams && shape.rows == STRIP_ROWS;
+}
+
+INLINE fetching share_of(const strip *s, size_t panel)
+{
+    const size_t share = divide_up(s->soon_count, s->panels);
+    return (fetching){s->soon + min_size(panel * share, s->soon_count),
+                      s->soon + min_size((panel + 1) * share, s->soon_count), 0};
+}
+
+INLINE void fetch_line(fetching *f)
+{
+    __builtin_prefetch((const char *)f->run->from + f->at, 0, SECOND_LEVEL);
+    if ((f->at += CACHE_LINE) >= f->run->bytes)
+        f->run++, f->at = 0;
+}
+
 INLINE void take_step(tile_shape shape, const char *a, const char *b, size_t b_stride, tile sums)
 {
     const size_t a_stride = row_stride(shape.streams) * sizeof(float);
@@ -56,11 +81,11 @@ INLINE size_t steps_per_turn(tile_shape shape)
 {
     if (shape.streams)
         return shape.rows <= 2 && shape.type != PLAIT_MATMUL_HIFLOAT8 ? 2 : 1;
-    return shape.rows == STRIP_ROWS ? FULL_TURN_STEPS : 1;
+    return is_full(shape) ? FULL_TURN_STEPS : 1;
 }
 
 INLINE void take_steps(tile_shape shape, const strip *s, size_t panel, size_t first, size_t steps,
-                       tile sums)
+                       fetching *soon, tile sums)
 {
     const size_t b_stride = s->b_stride, pace = s->pace;
     const size_t step = step_bytes(shape.type, shape.integer), turn = steps_per_turn(shape);
@@ -69,7 +94,9 @@ INLINE void take_steps(tile_shape shape, const strip *s, size_t panel, size_t fi
     const char *end = a + steps / turn * turn * sizeof(float);
     uintptr_t later = (uintptr_t)s->b + panel * b_stride + s->ahead + first * pace;
 #if defined(HAS_FULL_TILE_LOOP)
-    if (!shape.streams && shape.rows == STRIP_ROWS && a != end) {
+    if (is_full(shape) && a != end) {
+        while (soon->run != soon->end)
+            fetch_line(soon);
         take_full_turns(shape.integer, a, end, row_stride(false) * sizeof(float), b, sums);
         a = end, b += steps / turn * turn * step;
     }
@@ -79,6 +106,8 @@ INLINE void take_steps(tile_shape shape, const strip *s, size_t panel, size_t fi
         for (size_t p = 0; p < fetched_panels; p++)
             for (size_t at = 0; at < turn * step; at += CACHE_LINE)
                 prefetch_at(b, p * b_stride + at + STREAM_AHEAD_BYTES);
+        if (is_full(shape) && soon->run != soon->end)
+            fetch_line(soon);
         if (shape.streams && shape.rows == STREAMED_ROWS)
             __builtin_prefetch((const void *)later, 0, SECOND_LEVEL);
         UNROLLED
@@ -108,6 +137,7 @@ INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
     const bool has_groups = may_have_groups && s->group > 0;
     const size_t run = has_groups ? s->group : s->steps;
     float *kept = s->sums + panel * PANEL;
+    fetching soon = is_full(shape) ? share_of(s, panel) : (fetching){0};
     for (size_t first = 0, group = 0; first < s->steps; first += run, group++) {
         tile sums;
         EACH_SUM (shape, r, v)
@@ -115,7 +145,7 @@ INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
         if (!has_groups && !s->is_first)
             EACH_SUM (shape, r, v)
                 sums[r][v] = load(kept + r * SUMS_STRIDE + v * LANES);
-        take_steps(shape, s, panel, first, min_size(run, s->steps - first), sums);
+        take_steps(shape, s, panel, first, min_size(run, s->steps - first), &soon, sums);
         if (has_groups)
             add_group(shape, s, panel, group, sums);
         else
@@ -126,14 +156,8 @@ INLINE void multiply_tile(tile_shape shape, const strip *s, size_t panel)
 
 INLINE void multiply_tiles(tile_shape shape, const strip *s)
 {
-    for (size_t panel = 0; panel < s->panels; panel += shape.panels) {
-        /* The sums of the strip below, which are in the last-level cache at best. */
-        for (size_t r = 0; !shape.streams && r < shape.rows; r++)
-            for (size_t at = 0; at < PANEL; at += CACHE_LINE / sizeof(float))
-                __builtin_prefetch(s->sums + (shape.rows + r) * SUMS_STRIDE + panel * PANEL + at, 1,
-                                   SECOND_LEVEL);
+    for (size_t panel = 0; panel < s->panels; panel += shape.panels)
         multiply_tile(shape, s, panel);
-    }
 }
 
 /* One or two rows take two panels at a time, or each step would wait for the last. */
