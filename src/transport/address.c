@@ -367,3 +367,8 @@ void socket_keep_alive(int fd, instant patience)
     set_flag(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
     set_flag(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
+
+void socket_limit_resending(int fd, instant patience)
+{
+    set_flag(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)min_size(patience / MILLISECOND, INT32_MAX));
+}

@@ -78,4 +78,7 @@ int socket_accept(int listener);
 /* Has an idle socket end once its far host has not answered for about `patience`; 0 for never. */
 void socket_keep_alive(int fd, instant patience);
 
+/* Likewise while it has bytes to resend. Only for a socket that a frozen reader cannot fill. */
+void socket_limit_resending(int fd, instant patience);
+
 #endif

@@ -6,11 +6,11 @@
 enum { QUITTER, SLEEPER };
 
 /* Either rank's call may have got all it needed in time. */
-static void sleeper_gets_truth_or_error(const player *me, trial *t)
+static void sleeper_gets_truth_or_error(const player *me, trial *t, plait_status error)
 {
     post(me);
     const plait_status status = trial_start(t, NULL);
-    CHECK(status == PLAIT_OK || status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT);
+    CHECK(status == PLAIT_OK || status == PLAIT_ERR_PEER || status == error);
     if (status == PLAIT_OK)
         trial_finish(t);
     else
@@ -39,7 +39,7 @@ static void after_an_abort(player *me)
         const double delay = (double)random_below(&state, 1500) * 1e-6;
         trial *t = trial_prepare(comm, c);
         if (me->rank == SLEEPER) {
-            sleeper_gets_truth_or_error(me, t);
+            sleeper_gets_truth_or_error(me, t, PLAIT_ERR_PEER);
         } else {
             await_posts(me, round + 1);
             plait_request *request = trial_request(t);
@@ -65,7 +65,7 @@ static void after_a_timeout(player *me)
     c.root = c.kind == SHIFT ? 1 : QUITTER;
     trial *t = trial_prepare(me->comm, c);
     if (me->rank == SLEEPER) {
-        sleeper_gets_truth_or_error(me, t);
+        sleeper_gets_truth_or_error(me, t, PLAIT_ERR_TIMEOUT);
         return;
     }
     await_posts(me, 1);

@@ -59,6 +59,21 @@ static void a_send_arrives_while_its_sender_computes(player *me)
     meet(me);
 }
 
+/* UCX calls the send done, though it keeps what the socket has no room for. */
+static void so_does_what_a_full_socket_held_back(player *me)
+{
+    static char bytes[MESSAGE_BYTES];
+    check_usable(me->comm);
+    OK(plait_comm_set_timeout(me->comm, PROMPT_SECONDS * 1000));
+    let_others_wait();
+    if (me->rank == 0)
+        OK(plait_send(me->comm, bytes, sizeof(bytes), PLAIT_U8, 1, 0, NULL));
+    meet(me);
+    if (me->rank == 1)
+        OK(plait_recv(me->comm, bytes, sizeof(bytes), PLAIT_U8, 0, 0, NULL, NULL));
+    meet(me);
+}
+
 static void a_send_outlives_its_sender(player *me)
 {
     if (me->rank == 0) {
@@ -165,6 +180,8 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         IN_EACH_WAY(results_are_right, 3),
         IN_EACH_WAY(a_send_arrives_while_its_sender_computes, 2),
+        JOB(so_does_what_a_full_socket_held_back, 2, TCP4,
+            .env = {"PLAIT_TRANSPORTS=ucx", "UCX_TCP_SNDBUF=16k"}),
         IN_EACH_WAY(a_send_outlives_its_sender, 2),
         IN_EACH_WAY(an_abort_needs_no_peer_and_spares_the_link, 2),
         IN_EACH_WAY(a_death_is_named, 3),

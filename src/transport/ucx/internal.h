@@ -124,6 +124,9 @@ bool ucx_progress(void);
 void ucx_request_begun(void);
 void ucx_request_ended(void *request);
 
+/* UCX may keep part of a send that it calls done, and moves that only when it is polled. */
+void ucx_wrote(void);
+
 /* Has the thread call wires_attend soon. */
 void ucx_summon(void);
 
@@ -161,7 +164,7 @@ void stream_discard(ucx_wire *u);
 /* Does what needs the control lock. Needs that instead. */
 void wires_attend(void);
 
-/* Whether some wire counts on the thread to see messages come. */
+/* Whether some wire counts on the thread to see messages come, or go. */
 bool wires_are_waiting(void);
 
 /* Whether a closed wire's last words have yet to arrive. */

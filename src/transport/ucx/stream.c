@@ -213,6 +213,7 @@ ssize_t stream_write(ucx_wire *u, const struct iovec *pieces, int count)
         if (!send_in_place(u, &from, left))
             send_copy(u, &from, min_size(left, CRATE_BYTES));
     }
+    ucx_wrote();
     const ssize_t written = u->is_cut ? WIRE_ENDED : (ssize_t)from.moved;
     ucx_unlock();
     return written;

@@ -61,6 +61,9 @@ static void conclude_meeting(ucx_wire *u)
     if (u->trouble.status == PLAIT_OK) {
         u->phase = WIRE_OPEN;
         u->is_cut |= u->ep == NULL;
+        if (u->wire.peer == NULL) /* else heartbeats tell, and the link may outlast a silence */
+            socket_limit_resending(u->conn->watch.fd,
+                                   (instant)option_number(OPTION_SILENCE_MS) * MILLISECOND);
     } else if (u->may_fall_back) {
         log_at(has_warned ? LOG_INFO : LOG_WARN, "TCP serves in place of UCX: %s", u->trouble.text);
         has_warned = true;
@@ -118,7 +121,8 @@ bool wires_are_waiting(void)
 {
     list_each (ucx_wire, u, &ucx.wires)
         if (!u->is_cut && u->phase != WIRE_FALLEN_BACK &&
-            (u->is_armed || u->phase == WIRE_MEETING || u->receipt_owed != 0))
+            (u->is_armed || u->phase == WIRE_MEETING || u->receipt_owed != 0 ||
+             u->far_arrived < u->written))
             return true;
     return false;
 }

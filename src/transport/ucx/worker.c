@@ -65,6 +65,12 @@ void ucx_request_ended(void *request)
     ucp.ucp_request_free(request);
 }
 
+void ucx_wrote(void)
+{
+    if (minder.posture == PARKED)
+        wake();
+}
+
 void ucx_summon(void)
 {
     minder.has_chores = true;
