@@ -1,10 +1,10 @@
-/* The matrix product on AVX-512, but for dot_add. A tile is 12 by 32. bf16 is widened rather than
+/* The matrix product on AVX-512, but for dot_add. A tile is 14 by 32. bf16 is widened rather than
  * given to vdpbf16ps, which flushes denormals. */
 #ifndef KERNEL_GEMM_AVX512_H
 #define KERNEL_GEMM_AVX512_H
 
 #define VECTOR_BYTES 64
-#define STRIP_ROWS 12
+#define STRIP_ROWS 14
 #define STREAMED_ROWS 8
 #define FULL_TURN_STEPS 2
 #include "kernel/gemm/vector_set.h"
