@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include "base/options.h"
+#include "base/sized.h"
 #include "base/text.h"
 #include "comm/ballot.h"
 #include "comm/health.h"
@@ -53,16 +54,10 @@ static plait_status fail_timeout_range(uint64_t timeout_ms)
 
 plait_status comm_check_options(const plait_comm_options *options)
 {
-    enum { FIRST_RELEASE_BYTES = 48, MAX_BYTES = 4096 };
     if (options == NULL)
         return PLAIT_OK;
-    if (options->size < FIRST_RELEASE_BYTES || options->size > MAX_BYTES)
-        return fail(PLAIT_ERR_ARG, "options->size is %zu; start from PLAIT_COMM_OPTIONS_INIT",
-                    options->size);
-    for (size_t i = sizeof(*options); i < options->size; i++)
-        if (((const char *)options)[i] != 0)
-            return fail(PLAIT_ERR_ARG, "`options` sets a field that plait %s lacks; upgrade it",
-                        plait_version());
+    if (sized_check("options", options, sizeof(*options)) != PLAIT_OK)
+        return PLAIT_ERR_ARG;
     if (options->name != NULL && strnlen(options->name, PLAIT_MAX_NAME + 1) > PLAIT_MAX_NAME)
         return fail(PLAIT_ERR_ARG, "the name is longer than %d bytes; shorten it", PLAIT_MAX_NAME);
     if (options->buffer_name != NULL &&

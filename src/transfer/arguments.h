@@ -2,6 +2,7 @@
 #ifndef TRANSFER_ARGUMENTS_H
 #define TRANSFER_ARGUMENTS_H
 
+#include "base/sized.h"
 #include "base/util.h"
 
 #include <plait/transfer.h>
@@ -11,11 +12,6 @@ plait_status check_duration(uint64_t ms);
 
 /* Takes `fallback_ms` in place of 0, and PLAIT_TIMEOUT_MS in place of that. */
 plait_status choose_timeout(uint64_t timeout_ms, uint64_t fallback_ms, uint64_t *out);
-
-/* Copies a public struct that starts with its size, from a caller built for this version or later.
- */
-plait_status sized_read(const char *name, const void *given, void *out, size_t bytes);
-plait_status sized_write(void *out, const void *filled, size_t bytes);
 
 static inline instant deadline_in(uint64_t ms)
 {
