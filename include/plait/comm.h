@@ -30,7 +30,7 @@ typedef enum plait_order {
 
 /* Start from PLAIT_COMM_OPTIONS_INIT. A zero field, or NULL for the whole, means the default. */
 typedef struct plait_comm_options {
-    size_t size;         /* sizeof(plait_comm_options) */
+    size_t size;
     const char *name;    /* shown in errors; copied */
     uint64_t timeout_ms; /* deadline of each operation: the parent's, else PLAIT_TIMEOUT_MS */
     plait_order order;
@@ -44,9 +44,7 @@ typedef struct plait_comm_options {
     const char *buffer_name;
 } plait_comm_options;
 
-/* clang-format off */
-#define PLAIT_COMM_OPTIONS_INIT {sizeof(plait_comm_options), NULL, 0, PLAIT_ORDER_DEFAULT, NULL, NULL}
-/* clang-format on */
+#define PLAIT_COMM_OPTIONS_INIT PLAIT_SIZED_(plait_comm_options)
 
 /* Makes an id that is good for one group. This process hosts the meeting, so it must live until
  * all ranks have joined; it need not be one of them. */

@@ -20,10 +20,12 @@ PLAIT_API plait_status plait_comm_revoke(plait_comm *comm);
 
 /* Counts are of collective calls, split included, since the old communicator was created. */
 typedef struct plait_shrink_report {
-    size_t size;              /* set it to sizeof(plait_shrink_report) */
+    size_t size;
     uint64_t finished_by_all; /* every survivor finished this many; the same on all of them */
     uint64_t finished_here;   /* this rank's own count, which may be one higher */
 } plait_shrink_report;
+
+#define PLAIT_SHRINK_REPORT_INIT PLAIT_SIZED_(plait_shrink_report)
 
 /* Revokes `comm`, and forms a group of those who are left, in their old order. All survivors call
  * it and get the same group and the same `finished_by_all`, whoever dies meanwhile. A rank that

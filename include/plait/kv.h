@@ -12,14 +12,6 @@
 #define PLAIT_KV_MAX_DEVICES 16
 #define PLAIT_KV_ADDRESS_BYTES 64
 
-/* clang-format off */
-#ifdef __cplusplus
-#define PLAIT_KV_SIZED_(type) [] { type sized{}; sized.size = sizeof(type); return sized; }()
-#else
-#define PLAIT_KV_SIZED_(type) {.size = sizeof(type)}
-#endif
-/* clang-format on */
-
 typedef struct plait_kv plait_kv;
 
 /* A call that the role forbids is PLAIT_ERR_USAGE. */
@@ -55,7 +47,7 @@ typedef struct plait_kv_options {
     bool events;                    /* keep events until plait_kv_next_event takes them */
 } plait_kv_options;
 
-#define PLAIT_KV_OPTIONS_INIT PLAIT_KV_SIZED_(plait_kv_options)
+#define PLAIT_KV_OPTIONS_INIT PLAIT_SIZED_(plait_kv_options)
 
 PLAIT_API plait_status plait_kv_create(const plait_kv_options *options, plait_kv **out);
 
@@ -91,7 +83,7 @@ typedef struct plait_kv_info {
     uint64_t keys_expired;
 } plait_kv_info;
 
-#define PLAIT_KV_INFO_INIT PLAIT_KV_SIZED_(plait_kv_info)
+#define PLAIT_KV_INFO_INIT PLAIT_SIZED_(plait_kv_info)
 
 PLAIT_API plait_status plait_kv_describe(plait_kv *engine, plait_kv_info *out);
 
@@ -136,7 +128,7 @@ typedef struct plait_kv_link_info {
     uint64_t bytes_by_path[8];
 } plait_kv_link_info;
 
-#define PLAIT_KV_LINK_INFO_INIT PLAIT_KV_SIZED_(plait_kv_link_info)
+#define PLAIT_KV_LINK_INFO_INIT PLAIT_SIZED_(plait_kv_link_info)
 
 /* Asks nothing of the peer. PLAIT_ERR_NOT_LINKED if there is no link, and its error if it broke. */
 PLAIT_API plait_status plait_kv_describe_link(plait_kv *engine, uint64_t peer,

@@ -41,7 +41,7 @@ typedef struct plait_kv_cache_desc {
     plait_access access; /* for peers */
 } plait_kv_cache_desc;
 
-#define PLAIT_KV_CACHE_DESC_INIT PLAIT_KV_SIZED_(plait_kv_cache_desc)
+#define PLAIT_KV_CACHE_DESC_INIT PLAIT_SIZED_(plait_kv_cache_desc)
 
 typedef struct plait_kv_key_options {
     size_t size;
@@ -49,7 +49,7 @@ typedef struct plait_kv_key_options {
     uint32_t readers;  /* pulls of each tensor that consume a request key: 1, and at most 65535 */
 } plait_kv_key_options;
 
-#define PLAIT_KV_KEY_OPTIONS_INIT PLAIT_KV_SIZED_(plait_kv_key_options)
+#define PLAIT_KV_KEY_OPTIONS_INIT PLAIT_SIZED_(plait_kv_key_options)
 
 /* Allocates a cache, not cleared, and binds `keys[i]` to slot i. A key of a paged cache names all
  * of it. A key that is bound already is PLAIT_ERR_EXISTS, and a full pool is PLAIT_ERR_NOMEM. On

@@ -60,7 +60,7 @@ typedef struct plait_kv_move {
     bool layered;  /* a push sends only what plait_kv_layers_ready has released */
 } plait_kv_move;
 
-#define PLAIT_KV_MOVE_INIT PLAIT_KV_SIZED_(plait_kv_move)
+#define PLAIT_KV_MOVE_INIT PLAIT_SIZED_(plait_kv_move)
 
 /* With a NULL `out` these return when the transfer has ended. Otherwise they check what this end
  * can and return at once; transfers that the link has no room for wait their turn.
@@ -123,7 +123,7 @@ typedef struct plait_kv_event {
     char error[512];
 } plait_kv_event;
 
-#define PLAIT_KV_EVENT_INIT PLAIT_KV_SIZED_(plait_kv_event)
+#define PLAIT_KV_EVENT_INIT PLAIT_SIZED_(plait_kv_event)
 
 /* Takes the oldest event, waiting at most `wait_ms` for one. The engine needs `events` set. */
 PLAIT_API plait_status plait_kv_next_event(plait_kv *engine, uint32_t wait_ms, plait_kv_event *out);

@@ -50,7 +50,7 @@ typedef struct plait_weights plait_weights;
  * has `x2_scale` alone. Otherwise the two share a type, though e4m3 and e5m2 may mix: integers
  * scale by channel, e2m1 by MX, hifloat8 in any way but MX, and e4m3 and e5m2 in any way. */
 typedef struct plait_matmul_args {
-    size_t size;    /* sizeof(plait_matmul_args) */
+    size_t size;
     size_t m, k, n; /* of this rank's operands; m and n may be 0 */
 
     const void *x1;               /* [m, k] */
@@ -82,13 +82,7 @@ typedef struct plait_matmul_args {
     const char *engine; /* that moves the data on Ascend: "ai_cpu" by default, "ccu" or "aiv" */
 } plait_matmul_args;
 
-/* clang-format off */
-#ifdef __cplusplus
-#define PLAIT_MATMUL_ARGS_INIT [] { plait_matmul_args a{}; a.size = sizeof(a); return a; }()
-#else
-#define PLAIT_MATMUL_ARGS_INIT {.size = sizeof(plait_matmul_args)}
-#endif
-/* clang-format on */
+#define PLAIT_MATMUL_ARGS_INIT PLAIT_SIZED_(plait_matmul_args)
 
 /* Stacks all ranks' `x1` in rank order, and multiplies that by this rank's `x2`: `y` is
  * [ranks * m, n] and `gathered` is [ranks * m, k]. `x1_scale` is gathered too, unless it is for the

@@ -34,15 +34,13 @@ typedef enum plait_link_kind {
 
 /* Start from PLAIT_PAIR_OPTIONS_INIT. A zero field, or NULL for the whole, means the default. */
 typedef struct plait_pair_options {
-    size_t size;         /* sizeof(plait_pair_options) */
+    size_t size;
     uint64_t timeout_ms; /* deadline of meeting and of each operation; else PLAIT_TIMEOUT_MS */
     plait_link_kind link;
     bool checksum; /* for the operations that this end starts; slower */
 } plait_pair_options;
 
-/* clang-format off */
-#define PLAIT_PAIR_OPTIONS_INIT {sizeof(plait_pair_options), 0, PLAIT_LINK_AUTO, false}
-/* clang-format on */
+#define PLAIT_PAIR_OPTIONS_INIT PLAIT_SIZED_(plait_pair_options)
 
 /* Makes a root that is good for one pair, of which this process must be one end. */
 PLAIT_API plait_status plait_pair_root_create(plait_pair_root *out);

@@ -125,7 +125,7 @@ static void subset(call *c)
 
 static void shrink(call *c)
 {
-    plait_shrink_report report = {.size = sizeof(report)};
+    plait_shrink_report report = PLAIT_SHRINK_REPORT_INIT;
     plait_comm *comm = take_comm(c);
     GIVE_COMM(c, plait_comm_shrink(comm, &options, &report, &made));
     GIVE(c, Py_BuildValue("OKK", c->result, (unsigned long long)report.finished_by_all,

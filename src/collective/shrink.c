@@ -1,4 +1,5 @@
 /* Going on without some of the members. */
+#include "base/sized.h"
 #include "collective/engine.h"
 #include "collective/errand.h"
 #include "collective/forming.h"
@@ -80,9 +81,8 @@ plait_status plait_comm_shrink(plait_comm *comm, const plait_comm_options *optio
                                plait_shrink_report *report, plait_comm **out)
 {
     plait_status status = check_shrinkable(comm, options, out);
-    if (status == PLAIT_OK && report != NULL && report->size < sizeof(*report))
-        status = fail(PLAIT_ERR_ARG, "report->size is %zu; set it to sizeof(plait_shrink_report)",
-                      report->size);
+    if (status == PLAIT_OK && report != NULL)
+        status = sized_check("report", report, sizeof(*report));
     if (status == PLAIT_OK && comm->is_shrunk)
         status = fail(PLAIT_ERR_USAGE, "the communicator has been shrunk already; shrink the one "
                                        "that came of that");

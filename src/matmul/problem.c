@@ -1,5 +1,6 @@
 #include "matmul/problem.h"
 
+#include "base/sized.h"
 #include "collective/buffers.h"
 #include "device/device.h"
 
@@ -122,12 +123,8 @@ static plait_status check_x2_shape(const plait_matmul_args *a)
 
 plait_status problem_describe_x2(const plait_matmul_args *args, problem *out)
 {
-    if (args == NULL)
-        return fail_null("args");
-    if (args->size != sizeof(*args))
-        return refuse("`args` says that it has %zu bytes, not %zu; start from "
-                      "PLAIT_MATMUL_ARGS_INIT",
-                      args->size, sizeof(*args));
+    if (sized_check("args", args, sizeof(*args)) != PLAIT_OK)
+        return PLAIT_ERR_ARG;
     *out = (problem){.args = *args};
     plait_matmul_args *a = &out->args;
     plait_status status = check_type("x1_type", a->x1_type);

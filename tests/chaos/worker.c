@@ -120,7 +120,7 @@ static void found(worker *w)
 
 static void shrink(worker *w)
 {
-    plait_shrink_report report = {.size = sizeof(report)};
+    plait_shrink_report report = PLAIT_SHRINK_REPORT_INIT;
     plait_comm *next;
     plait_status status;
     enter(w, SHRINK);

@@ -125,7 +125,7 @@ static void options_are_checked(player *me)
     char long_name[PLAIT_MAX_NAME + 2] = "";
     memset(long_name, 'n', PLAIT_MAX_NAME + 1);
     const size_t size = sizeof(plait_comm_options);
-    FAILS(join(&id, 0, 1, &(plait_comm_options){.size = 0}), PLAIT_ERR_ARG, "OPTIONS_INIT");
+    FAILS(join(&id, 0, 1, &(plait_comm_options){.size = 0}), PLAIT_ERR_ARG, "_INIT macro");
     FAILS(join(&id, 0, 1, &(plait_comm_options){size, .name = long_name}), PLAIT_ERR_ARG, "name");
     FAILS(join(&id, 0, 1, &(plait_comm_options){size, .order = 4}), PLAIT_ERR_ARG, "order");
     FAILS(join(&id, 0, 1, &(plait_comm_options){size, .timeout_ms = UINT64_MAX}), PLAIT_ERR_ARG,

@@ -51,7 +51,7 @@ plait_comm_options with_deadline(uint64_t timeout_ms)
 
 plait_shrink_report shrink(player *me)
 {
-    plait_shrink_report report = {.size = sizeof(report)};
+    plait_shrink_report report = PLAIT_SHRINK_REPORT_INIT;
     plait_comm *next;
     note("shrinking");
     OK(plait_comm_shrink(me->comm, NULL, &report, &next));

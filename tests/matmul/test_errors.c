@@ -20,7 +20,7 @@ static void bad_plain_arguments(player *me)
     float scale = 1;
     FAILS(plait_all_gather_matmul(NULL, &t.args, NULL), PLAIT_ERR_ARG, "`comm` is NULL");
     FAILS(plait_all_gather_matmul(me->comm, NULL, NULL), PLAIT_ERR_ARG, "`args` is NULL");
-    REFUSED(a.size = 0, "PLAIT_MATMUL_ARGS_INIT");
+    REFUSED(a.size = 0, "args->size is 0");
     REFUSED(a.k = 0, "`k` is 0", "from 1");
     REFUSED(a.m = -1, "`m` is", "2147483647");
     REFUSED(a.n = 1U << 31, "`n` is", "2147483647");
