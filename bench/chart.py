@@ -1,15 +1,15 @@
 """Draws each row's ratio, its goal and its spread over sizes, as SVG."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from bench.report import time_text
+from bench.report import heading
 from bench.results import Outcome, Results
 
-WIDTH, TOP, BOTTOM, ROW_HEIGHT = 900, 104, 52, 24
-PLOT_LEFT, PLOT_RIGHT = 270, 810
+WIDTH, TOP, BELOW_PANEL, ROW_HEIGHT = 900, 100, 40, 22
+PLOT_LEFT, PLOT_RIGHT = 420, 820
 INK, FAINT_INK, GRID, MET, SHORT = "#1f2328", "#59636e", "#dfe3e8", "#7fb2e5", "#f2b279"
 
 
@@ -60,13 +60,11 @@ def _legend(y: float) -> Iterator[str]:
         yield mark + _text(x, y, words, "start", 12, FAINT_INK)
 
 
-def _grid(axis: LogAxis, bottom: float) -> Iterator[str]:
+def _grid(axis: LogAxis, top: float, bottom: float) -> Iterator[str]:
     for power in range(axis.first_power, axis.last_power + 1):
         x = axis.x(2.0**power)
-        yield _upright(x, TOP - 6, bottom, FAINT_INK if power == 0 else GRID, 1)
+        yield _upright(x, top, bottom, FAINT_INK if power == 0 else GRID, 1)
         yield _text(x, bottom + 14, f"{2.0**power:g}×", "middle", 12, FAINT_INK)
-    caption = "the best peer's time over plait's, on a logarithmic scale"
-    yield _text((PLOT_LEFT + PLOT_RIGHT) / 2, bottom + 36, caption, "middle", 12, FAINT_INK)
 
 
 def _row(outcome: Outcome, axis: LogAxis, y: float) -> Iterator[str]:
@@ -78,25 +76,29 @@ def _row(outcome: Outcome, axis: LogAxis, y: float) -> Iterator[str]:
     yield _text(WIDTH - 20, y, f"{outcome.ratio:.2f}×", "end")
 
 
-def as_svg(results: Results) -> str:
-    ratios = [point.best.ratio for outcome in results.outcomes for point in outcome.points]
-    ratios += [0.5, 2, *(outcome.row.goal for outcome in results.outcomes)]
+def _panel(title: str, outcomes: Sequence[Outcome], top: float) -> Iterator[str]:
+    ratios = [point.best.ratio for outcome in outcomes for point in outcome.points]
+    ratios += [1, 2, *(outcome.row.goal for outcome in outcomes)]
     axis = LogAxis(math.floor(math.log2(min(ratios))), math.ceil(math.log2(max(ratios))))
-    bottom = TOP + ROW_HEIGHT * len(results.outcomes)
-    height = bottom + BOTTOM + ROW_HEIGHT * len(results.timings)
-    parts = [
+    yield _text(20, top + ROW_HEIGHT / 2, title, "start", 15)
+    yield from _grid(axis, top + ROW_HEIGHT + 4, top + ROW_HEIGHT * (len(outcomes) + 1) + 4)
+    for index, outcome in enumerate(outcomes):
+        yield from _row(outcome, axis, top + ROW_HEIGHT * (index + 1.5) + 4)
+
+
+def as_svg(results: Results) -> str:
+    panels: list[str] = []
+    height = TOP
+    for title, found in results.parts.items():
+        if found.outcomes:
+            panels += _panel(heading(title, found), found.outcomes, height)
+            height += ROW_HEIGHT * (len(found.outcomes) + 1) + BELOW_PANEL
+    frame = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
         f' viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif">',
         f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
-        _text(20, 24, "plait's speed over the best MPI at each size", "start", 18),
+        _text(20, 24, "The best rival's time over plait's, on logarithmic scales", "start", 18),
         _text(20, 48, results.conditions, "start", 12, FAINT_INK),
         *_legend(76),
-        *_grid(axis, bottom),
     ]
-    for index, outcome in enumerate(results.outcomes):
-        parts += _row(outcome, axis, TOP + ROW_HEIGHT * (index + 0.5))
-    for index, timing in enumerate(results.timings):
-        y = bottom + BOTTOM + ROW_HEIGHT * (index + 0.5)
-        parts.append(_text(PLOT_LEFT - 12, y, timing.title, "end"))
-        parts.append(_text(PLOT_LEFT, y, time_text(timing.seconds), "start"))
-    return "\n".join([*parts, "</svg>\n"])
+    return "\n".join([*frame, *panels, "</svg>\n"])

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from bench.results import Outcome, Results
+from bench.results import Findings, Outcome, Results
 from bench.rows import KIB, MIB
 
 
@@ -47,17 +47,17 @@ def _summary_line(outcome: Outcome) -> list[str]:
     return [row.title, f"{outcome.ratio:.2f}×", lowest, goal, _verdict(outcome.met)]
 
 
-def summary_table(results: Results) -> str:
-    lines = [_summary_line(outcome) for outcome in results.outcomes]
+def _summary_table(found: Findings) -> str:
+    lines = [_summary_line(outcome) for outcome in found.outcomes]
     lines += [
         [c.title, f"{c.value:.2f}{c.unit}", "", f"under {c.limit:g}{c.unit}", _verdict(c.met)]
-        for c in results.costs
+        for c in found.costs
     ]
-    lines += [[t.title, time_text(t.seconds), "", "", ""] for t in results.timings]
+    lines += [[t.title, time_text(t.seconds), "", "", ""] for t in found.timings]
     return _table(["", "result", "worst size", "goal", ""], lines, range(1, 3))
 
 
-def detail_table(results: Results) -> str:
+def _detail_table(found: Findings) -> str:
     lines = [
         [
             outcome.row.title if point is outcome.points[0] else "",
@@ -67,17 +67,28 @@ def detail_table(results: Results) -> str:
             f"{point.best.ratio:.2f}×",
             point.best.rival,
         ]
-        for outcome in results.outcomes
+        for outcome in found.outcomes
         for point in outcome.points
     ]
     return _table(["", "size", "plait", "best peer", "ratio", "its settings"], lines, range(1, 5))
 
 
+def heading(title: str, found: Findings) -> str:
+    return f"{title}, beside {', '.join(found.peers)}" if found.peers else title
+
+
 def as_markdown(results: Results) -> str:
-    return f"{results.conditions}\n\n{summary_table(results)}\n\n{detail_table(results)}\n"
+    """The summaries come last, where a terminal leaves them in view."""
+    blocks = [
+        f"## {heading(title, found)}\n\n{table(found)}"
+        for table in (_detail_table, _summary_table)
+        for title, found in results.parts.items()
+        if found.outcomes or table is _summary_table
+    ]
+    return "\n\n".join([*blocks, f"{results.conditions}.\n"])
 
 
-def as_json(results: Results) -> str:
+def _as_plain_data(found: Findings) -> dict[str, object]:
     rows = {
         outcome.row.name: {
             "ratio": outcome.ratio,
@@ -86,12 +97,17 @@ def as_json(results: Results) -> str:
             "met": outcome.met,
             "sizes": [{"best": asdict(point.best), **asdict(point)} for point in outcome.points],
         }
-        for outcome in results.outcomes
+        for outcome in found.outcomes
     }
-    costs = [{**asdict(cost), "met": cost.met} for cost in results.costs]
-    everything = {"conditions": results.conditions, "rows": rows, "costs": costs}
-    timings = [asdict(timing) for timing in results.timings]
-    return (
-        json.dumps({**everything, "timings": timings, "settings": results.settings}, indent=1)
-        + "\n"
-    )
+    return {
+        "peers": found.peers,
+        "rows": rows,
+        "costs": [{**asdict(cost), "met": cost.met} for cost in found.costs],
+        "timings": [asdict(timing) for timing in found.timings],
+        "settings": found.settings,
+    }
+
+
+def as_json(results: Results) -> str:
+    parts = {title: _as_plain_data(found) for title, found in results.parts.items()}
+    return json.dumps({"conditions": results.conditions, "parts": parts}, indent=1) + "\n"

@@ -77,10 +77,18 @@ class Timing:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass
+class Findings:
+    """Of one part of the benchmark."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    costs: list[Cost] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    peers: list[str] = field(default_factory=list)  # with their versions
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)  # each one's variables
+
+
+@dataclass
 class Results:
     conditions: str
-    outcomes: Sequence[Outcome]
-    costs: Sequence[Cost]
-    timings: Sequence[Timing]
-    settings: dict[str, dict[str, str]]  # each one's environment variables
+    parts: dict[str, Findings] = field(default_factory=dict)  # by title
