@@ -47,6 +47,9 @@ static void wake(void)
 bool ucx_progress(void)
 {
     minder.others_poll = true;
+    /* Left watching, the thread would be roused by each message, and find it gone. */
+    if (minder.posture == WATCHING)
+        wake();
     return ucx.state == UCX_RUNNING && ucp.ucp_worker_progress(ucx.worker) > 0;
 }
 
