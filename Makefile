@@ -32,10 +32,9 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --no-tests=error \
             --timeout 300 $(CTEST_FLAGS)
 
-.PHONY: all demo test test-sanitize test-emulated test-torchfrtrace chaos fuzz lint format bench install clean
-.PHONY: test-torch-suite test-models test-wheel python-packages
-.PHONY: test-scale test-torchrun test-ucx test-proxy-kills
-.PHONY: test-gpu gpu-deps
+.PHONY: all demo bench install clean format lint lint-tools lint-python lint-c python-packages
+.PHONY: test test-sanitize test-emulated test-models test-wheel test-torch-suite test-torchfrtrace
+.PHONY: test-torchrun test-ucx test-scale test-proxy-kills test-gpu gpu-deps chaos fuzz
 .NOTPARALLEL:
 
 all:
@@ -122,12 +121,18 @@ test-torchfrtrace: need-build need-test $(VENV)/has-test
 fuzz: need-build need-fuzz
 	tests/fuzz/run.sh $(BUILD)/fuzz 60
 
-lint: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint python-packages
-	@$(call configure,$(BUILD),$(WITH_TESTS))
-	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
+lint: lint-python lint-c
+
+lint-tools: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint
+
+lint-python: lint-tools python-packages
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --python-executable $(TORCH_PYTHON)
+
+lint-c: lint-tools
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
 	scripts/sources.sh '*.c' '*.h' | xargs $(VENV)/bin/python scripts/check_includes.py
 	scripts/sources.sh '*.c' '*.cpp' | xargs $(VENV)/bin/python scripts/tidy.py $(BUILD)
 
