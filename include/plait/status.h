@@ -39,10 +39,10 @@ typedef void plait_nomem_observer(size_t bytes, void *context);
 PLAIT_API void plait_set_nomem_observer(plait_nomem_observer *observer, void *context);
 
 /* Has `check` asked, about every 25 ms, while the calling thread waits inside a blocking call or
- * group. Once it returns true the call gives up, usually with PLAIT_ERR_ABORTED. A collective cannot
- * be taken back, so that aborts the communicator that it waits on. Waits for requests and for work
- * on streams do not ask: test those instead. `check` must not start an operation or destroy a
- * handle. NULL removes it. */
+ * group. Once it returns true the call gives up, usually with PLAIT_ERR_ABORTED. A collective
+ * cannot be taken back, so that aborts the communicator that it waits on. Waits for requests and
+ * for work on streams do not ask: test those instead. `check` must not start an operation or
+ * destroy a handle. NULL removes it. */
 typedef bool plait_interrupt_check(void *context);
 PLAIT_API void plait_set_interrupt_check(plait_interrupt_check *check, void *context);
 

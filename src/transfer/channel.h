@@ -127,8 +127,8 @@ bool out_is_blocked(const channel *ch);
 
 /* These need the hub's lock. */
 void out_post(channel *ch, letter *l);
-void out_say(channel *ch, message_kind kind, uint64_t flow, uint64_t value);
-void out_say_failed(channel *ch, uint64_t flow, plait_status status);
+void out_say(channel *ch, message_kind kind, uint64_t id, uint64_t value);
+void out_say_failed(channel *ch, uint64_t id, plait_status status);
 void out_schedule(flow *f);
 void out_let_go(channel *ch); /* needs `touch` too */
 

@@ -9,6 +9,7 @@
 
 enum { MAX_LETTERS = 64 }; /* in one write */
 
+/* NOLINTNEXTLINE(misc-redundant-expression): they are equal, and need not be */
 _Static_assert(MAX_DATA_BYTES <= STAGE_BYTES, "a DATA message is staged whole");
 
 letter *letter_create(message_kind kind, size_t body_bytes)

@@ -65,7 +65,7 @@ void run_server(board *shared)
     const plait_kv_options options = {.size = sizeof(options),
                                       .role = PLAIT_KV_PREFILL,
                                       .listen = shared->address,
-                                      .pools = {{TENSOR_BYTES * TENSORS * 8}},
+                                      .pools = {{.bytes = TENSOR_BYTES * TENSORS * 8}},
                                       .events = true};
     plait_kv *engine;
     OK(plait_kv_create(&options, &engine));

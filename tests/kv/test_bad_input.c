@@ -161,7 +161,7 @@ static void bad_engines_are_not_made(player *me)
     FAILS(CREATE(.listen = r.address), PLAIT_ERR_SYSTEM, r.address, "in use");
     FAILS(CREATE(.device_count = 17), PLAIT_ERR_ARG, "16");
     FAILS(CREATE(.pools = {{MIB, 3 * KIB}}), PLAIT_ERR_ARG, "power of 2");
-    FAILS(CREATE(.pools = {{SIZE_MAX}}), PLAIT_ERR_NOMEM, "memory");
+    FAILS(CREATE(.pools = {{.bytes = SIZE_MAX}}), PLAIT_ERR_NOMEM, "memory");
     CHECK(other == NULL && count_descriptors() == descriptors);
 
     OK(plait_kv_create(NULL, &other));

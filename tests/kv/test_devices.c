@@ -16,7 +16,7 @@ static void pull_and_check(rig *r, image *cache, uint64_t far_cache)
 
 static void a_pool_is_imported_once(player *me)
 {
-    rig r = rig_open(me, (plait_kv_options){.pools = {{16 * MIB}}});
+    rig r = rig_open(me, (plait_kv_options){.pools = {{.bytes = 16 * MIB}}});
     image *cache = NULL;
     for (uint64_t id = 1; id <= 3; id++)
         cache = new_cache(&r, DESC, id + 9 * (uint64_t)me->rank);
@@ -96,7 +96,7 @@ static void engines_give_back_all_that_they_took(player *me)
 {
     long objects = 0;
     for (int round = 0; round < 2; round++) {
-        rig r = rig_open(me, (plait_kv_options){.pools = {{0}, {MIB}}});
+        rig r = rig_open(me, (plait_kv_options){.pools = {{0}, {.bytes = MIB}}});
         image *cache = new_cache(&r, DESC, 1 + me->rank);
         meet(me);
         if (me->rank == 1)

@@ -7,7 +7,7 @@ enum { HOUR_MS = 3600000 };
 
 static void an_unpulled_key_frees_its_memory(player *me)
 {
-    rig r = rig_open_alone(me, (plait_kv_options){.pools = {{MIB}}});
+    rig r = rig_open_alone(me, (plait_kv_options){.pools = {{.bytes = MIB}}});
     uint64_t id;
     const plait_kv_key keys[] = {REQUEST(1), PREFIX(2), REQUEST(3)};
     OK(plait_kv_allocate(r.engine, &SLOTS(2, 3, 8), keys, 3, KEY_OPTIONS(.lease_ms = HOUR_MS),

@@ -39,8 +39,9 @@ static void copies_of_slots_and_blocks(player *me)
 static void swaps_go_between_placements(player *me)
 {
     enum { ALL = 400, MOVED = 350 };
-    rig r = rig_open_alone(
-        me, (plait_kv_options){.device_count = 2, .pools = {{4 * MIB}, {8 * MIB, 4 * KIB}}});
+    rig r =
+        rig_open_alone(me, (plait_kv_options){.device_count = 2,
+                                              .pools = {{.bytes = 4 * MIB}, {8 * MIB, 4 * KIB}}});
     plait_kv_cache_desc desc = PAGED(2, ALL, 2049);
     image *device = new_cache(&r, desc, 1);
     desc.placement = PLAIT_KV_ON_HOST;
