@@ -79,6 +79,11 @@ void kernel_fold(const fold *job)
     fp_mode_set(callers);
 }
 
+void kernel_copy_cached(void *dst, const void *src, size_t bytes)
+{
+    current()->copy_cached(dst, src, bytes);
+}
+
 void kernel_copy_streaming(void *dst, const void *src, size_t bytes)
 {
     if (bytes > 0)

@@ -29,6 +29,9 @@ typedef struct fold {
 
 void kernel_fold(const fold *job);
 
+/* memcpy for a source or a destination that is not in this core's cache. */
+void kernel_copy_cached(void *dst, const void *src, size_t bytes);
+
 /* memcpy that writes around the cache, fenced before it returns. */
 void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
 
@@ -37,8 +40,11 @@ void kernel_copy_many_streaming(const plait_copy *copies, size_t count);
 
 static inline void kernel_copy(void *dst, const void *src, size_t bytes, bool streaming)
 {
+    enum { LONG_COPY_BYTES = 4096 };
     if (streaming)
         kernel_copy_streaming(dst, src, bytes);
+    else if (bytes >= LONG_COPY_BYTES)
+        kernel_copy_cached(dst, src, bytes);
     else
         memcpy(dst, src, bytes);
 }

@@ -261,4 +261,4 @@ static void plain_copy_many(const plait_copy *copies, size_t count)
         memcpy(copies[i].to, copies[i].from, copies[i].bytes);
 }
 
-const kernel_set kernel_plain = {"plain", plain_fold, plain_copy, plain_copy_many};
+const kernel_set kernel_plain = {"plain", plain_fold, plain_copy, plain_copy, plain_copy_many};

@@ -11,6 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels assume li
 typedef struct kernel_set {
     const char *name;
     void (*fold)(const fold *job); /* called in the default floating-point mode */
+    void (*copy_cached)(void *dst, const void *src, size_t bytes);
     void (*copy_streaming)(void *dst, const void *src, size_t bytes);
     void (*copy_many_streaming)(const plait_copy *copies, size_t count);
 } kernel_set;

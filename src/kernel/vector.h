@@ -6,6 +6,7 @@
 #ifndef KERNEL_VECTOR_H
 #define KERNEL_VECTOR_H
 
+#include "base/claim.h"
 #include "kernel/set.h"
 #include "kernel/vector_types.h"
 
@@ -16,6 +17,7 @@ enum {
     /* The hardware alone keeps too few lines in flight from a distant core's cache: asking this far
      * ahead nearly doubles the rate. Never past the end, where that core may still be writing. */
     PREFETCH_BYTES = 3072,
+    CLAIM_BYTES = 1536, /* likewise, for the lines that are written */
 };
 
 /* The primitives. */

@@ -1,4 +1,4 @@
-/* The streaming copy, for any vector width. */
+/* The copies, for any vector width. */
 #ifndef KERNEL_VECTOR_COPY_H
 #define KERNEL_VECTOR_COPY_H
 
@@ -11,6 +11,35 @@ INLINE void fetch_line(const char *line, bool to_second_level)
         __builtin_prefetch(line, 0, 2);
     else
         __builtin_prefetch(line);
+}
+
+/* Asking ahead for both ends is known to beat memcpy on Intel's cores only. */
+INLINE bool can_beat_memcpy(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
+static void vector_copy_cached(void *dst, const void *src, size_t bytes)
+{
+    enum { AHEAD_BYTES = 4096 };
+    char *const to = dst;
+    const char *const from = src;
+    size_t at = can_beat_memcpy() ? smaller(bytes_to_next_line(to), bytes) : bytes;
+    memcpy(to, from, at);
+    for (; bytes - at >= CACHE_LINE; at += CACHE_LINE) {
+        if (bytes - at > AHEAD_BYTES)
+            fetch_line(from + at + AHEAD_BYTES, true);
+        if (bytes - at > CLAIM_BYTES)
+            claim_line(to + at + CLAIM_BYTES);
+        UNROLLED
+        for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
+            store(to + at + part, VECTOR_BYTES, load(from + at + part, VECTOR_BYTES));
+    }
+    memcpy(to + at, from + at, bytes - at);
 }
 
 /* Only whole lines are streamed: memory would have to read a partial one to merge it. Near the end

@@ -3,10 +3,15 @@
 #define KERNEL_VECTOR_FOLD_H
 
 #include "base/dtype.h"
+#include "kernel/vector_copy.h"
 #include "kernel/vector_loop.h"
+
+#include <stdalign.h>
 
 /* Below this, prefetching, aligning and streaming cost more than they save. */
 enum { LONG_BYTES = 1024 };
+
+enum { TILE_BYTES = 4096 };
 
 /* What is fetched ahead for all the sources must fit in the first cache. */
 INLINE size_t prefetch_distance(const fold *job)
@@ -148,21 +153,41 @@ static range_folder *const folders[DTYPE_COUNT] = {
     [PLAIT_E4M3] = fold_e4m3, [PLAIT_E5M2] = fold_e5m2,
 };
 
-/* Aligns `dst`, unless its elements straddle the lines; those can only go through the cache. */
+INLINE void prefetch_sources(const fold *job, size_t at, size_t end)
+{
+    for (int source = 0; source < job->sources; source++)
+        prefetch((const char *)job->src[source] + at, smaller(prefetch_distance(job), end - at));
+}
+
+/* Elements that straddle the lines of `dst` cannot be streamed straight from registers. */
+NOINLINE void stream_by_tiles(const fold *job, size_t bytes)
+{
+    alignas(CACHE_LINE) char tile[TILE_BYTES];
+    fold into_tile = *job;
+    for (size_t at = 0, end; at < bytes; at = end) {
+        end = smaller(at + TILE_BYTES, bytes);
+        into_tile.dst = (void *)((uintptr_t)tile - at);
+        folders[job->type](&into_tile, at, end, false);
+        prefetch_sources(job, end, bytes);
+        stream_lines((char *)job->dst + at, tile, end - at, TILE_BYTES, NULL, false);
+    }
+}
+
 NOINLINE void fold_long(const fold *job, size_t bytes)
 {
     range_folder *const folder = folders[job->type];
-    for (int source = 0; source < job->sources; source++)
-        prefetch(job->src[source], smaller(prefetch_distance(job), bytes));
+    prefetch_sources(job, 0, bytes);
 
     const size_t head = bytes_to_next_line(job->dst);
-    if (head % dtype_size(job->type) != 0) {
+    if (head % dtype_size(job->type) == 0) {
+        if (head > 0)
+            folder(job, 0, head, false);
+        folder(job, head, bytes, job->streaming);
+    } else if (job->streaming) {
+        stream_by_tiles(job, bytes);
+    } else {
         folder(job, 0, bytes, false);
-        return;
     }
-    if (head > 0)
-        folder(job, 0, head, false);
-    folder(job, head, bytes, job->streaming);
     if (job->streaming)
         stream_fence();
 }

@@ -94,8 +94,11 @@ INLINE size_t fold_bulk(plan p, plait_op op, size_t at, size_t end)
     p.op = op;
     if (end - at < stride)
         return at;
-    for (const size_t last = end - stride; at <= last; at += stride)
+    for (const size_t last = end - stride; at <= last; at += stride) {
+        if (!p.streaming)
+            claim_lines(p.dst + smaller(at + CLAIM_BYTES, last), stride);
         fold_step(&p, (span){at, vectors, VECTOR_BYTES, smaller(at + p.prefetch_bytes, last)});
+    }
     return at;
 }
 

@@ -303,7 +303,7 @@ static void callers_modes_do_not_matter(void)
     }
 }
 
-static void streaming_copy(void)
+static void copies(void)
 {
     kernel_copy_streaming(NULL, NULL, 0);
     for (size_t offset = 0; offset < 64; offset++) {
@@ -311,6 +311,9 @@ static void streaming_copy(void)
             const buffer from = buffer_new(bytes, random_below(64)), to = buffer_new(bytes, offset);
             for (size_t i = 0; i < bytes; i++)
                 from.data[i] = (unsigned char)(i % 163);
+            kernel_copy_cached(to.data, from.data, bytes);
+            EXPECT(memcmp(to.data, from.data, bytes) == 0);
+            memset(to.data, 0xff, bytes);
             kernel_copy_streaming(to.data, from.data, bytes);
             EXPECT(memcmp(to.data, from.data, bytes) == 0);
 
@@ -338,7 +341,7 @@ const check checks[CHECK_COUNT] = {
     {"results may replace sources", results_may_replace_sources},
     {"reads stay in bounds", reads_stay_in_bounds},
     {"the caller's modes do not matter", callers_modes_do_not_matter},
-    {"streaming copy", streaming_copy},
+    {"copies", copies},
 };
 
 bool check_passes(const check *c)
