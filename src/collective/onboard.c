@@ -2,6 +2,7 @@
  * can wait is done after the note is out, while the others' are on their way. */
 #include "collective/onboard.h"
 
+#include "base/claim.h"
 #include "collective/order.h"
 
 enum { TINY_BYTES = 40 };
@@ -162,6 +163,15 @@ static plait_status hear(onboard *o, waiter *w)
     return PLAIT_OK;
 }
 
+/* Everyone has finished with our next note, and the next call is likely to resemble this one. */
+static void claim_next_note(const onboard *o)
+{
+    note *next = (note *)board_note(&o->comm->board, o->exchange->rank, o->number + 1);
+    const char *end = payload_of(o, next) + o->lanes * o->longest;
+    if (end > (char *)next->entries)
+        claim_lines(next->entries, end - (char *)next->entries);
+}
+
 static void take_offers(const onboard *o)
 {
     const exchange *x = o->exchange;
@@ -201,6 +211,7 @@ plait_status onboard_step(onboard *o, waiter *w, progress *made)
 
     *made = IDLE;
     if (heard_all && o->is_brief) {
+        claim_next_note(o);
         take_offers(o);
         *made = DONE;
     } else if (status == PLAIT_OK && (heard_all || o->in_rounds)) {

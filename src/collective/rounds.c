@@ -2,10 +2,12 @@
  * it is complete, or that the reads before it are over. */
 #include "collective/rounds.h"
 
+#include "base/claim.h"
 #include "collective/order.h"
 
 /* A copy is slow to get up to speed, but a ring of slots should stay in the second-level cache. */
 #define MIN_PIECE_BYTES (32 * KIB)
+#define TRADED_PIECE_BYTES (64 * KIB) /* every slot then passes through both caches */
 #define CACHED_PIECE_BYTES (128 * KIB)
 #define SLOTLESS_PIECE_BYTES (512 * KIB)
 
@@ -31,7 +33,10 @@ static int nth_rank(const rounds *r, int n)
 
 static char *in_slot(const rounds *r, int owner, size_t lane, size_t round)
 {
-    return board_slot(&r->comm->board, owner, r->first + round) + lane * r->piece;
+    const board *b = &r->comm->board;
+    const uint64_t nth = r->first + round;
+    const int area = r->trades_slots ? board_area(b, owner, nth / BOARD_SLOTS) : owner;
+    return board_slot(b, area, nth) + lane * r->piece;
 }
 
 static span piece_for(const rounds *r, const blocks *b, int rank, size_t round)
@@ -65,6 +70,9 @@ loans rounds_prepare(rounds *r, const exchange *x, uint64_t number, bool offer_i
     r->streaming = exchange_streams(x);
     r->has_copied_own = offer_in_note;
     r->borrows = false;
+    /* A split brings each slot back to its owner, and in a rooted call only one side reads. */
+    r->trades_slots = r->comm->board.is_pair && !r->split && !calls[x->kind].rooted;
+    r->has_spare_time = calls[x->kind].rooted;
 
     /* A loan costs a last wait, for its return, which a short split does not earn back. In a split,
      * a part is overwritten only after the rank that folds it has finished with it. */
@@ -153,7 +161,7 @@ void rounds_begin(rounds *r, size_t longest)
 
     size_t most = r->comm->board.slot_bytes / r->lanes / CACHE_LINE * CACHE_LINE;
     if (longest < STREAMING_BYTES)
-        most = min_size(most, CACHED_PIECE_BYTES);
+        most = min_size(most, r->trades_slots ? TRADED_PIECE_BYTES : CACHED_PIECE_BYTES);
     /* Where data flows one way, a rank has nothing to do until the first piece comes. */
     if (calls[x->kind].rooted)
         most = min_size(most, max_size(round_up(longest / 4, CACHE_LINE), MIN_PIECE_BYTES));
@@ -284,6 +292,16 @@ static bool collect(rounds *r)
     return true;
 }
 
+/* Where data flows one way, a rank is idle before its first piece comes or after its last has gone,
+ * and can then take the first step of its next call's post. */
+static void claim_next_slot(rounds *r)
+{
+    r->has_spare_time = false;
+    if (!r->uses_slots || r->first + r->count < r->free_until)
+        claim_lines(in_slot(r, r->exchange->rank, 0, r->count),
+                    min_size(r->piece, MIN_PIECE_BYTES));
+}
+
 progress rounds_step(rounds *r, bool heard_all)
 {
     if (heard_all) /* so everyone has finished the last exchange */
@@ -295,6 +313,8 @@ progress rounds_step(rounds *r, bool heard_all)
     bool moved = post(r);
     moved |= heard_all && take(r);
     moved |= collect(r);
+    if (r->has_spare_time && heard_all && r->posted == r->count && (!moved || r->uses_slots))
+        claim_next_slot(r);
     if (r->taken < r->count || !loans_are_back(r) || !loans_were_good(r))
         return moved ? MOVED : IDLE;
     r->first += r->count;

@@ -34,7 +34,7 @@ typedef struct rounds {
     uint64_t number;
     blocks out, in; /* the exchange's, or if it is split the parts */
     loans lent;
-    bool split, streaming, uses_slots, has_copied_own, borrows;
+    bool split, streaming, uses_slots, trades_slots, has_copied_own, has_spare_time, borrows;
     bool all_lend_both; /* as far as we have heard; then the slots do not limit a piece */
     size_t lanes, piece;
     size_t count, posted, folded, taken;

@@ -138,7 +138,8 @@ plait_status board_open(plait_comm *comm)
                      b->map.base + l.slots_at,
                      l.note_stride,
                      l.slot_bytes,
-                     (_Atomic uint32_t *)(b->map.base + l.awaited_at)};
+                     (_Atomic uint32_t *)(b->map.base + l.awaited_at),
+                     comm->size == 2};
     }
     control_unlock();
     return status;

@@ -38,6 +38,7 @@ typedef struct board {
     char *notes, *slots;
     size_t note_stride, slot_bytes;
     _Atomic uint32_t *awaited; /* by rank, in a large group: whose news it is asleep for */
+    bool is_pair;
 } board;
 
 /* Polls until the board is there, which rank 0 makes. The members must all be local. */
@@ -56,14 +57,21 @@ enum { ANY_RANK = -1 };
 void board_doze(plait_comm *comm, int rank);
 void board_wake(plait_comm *comm);
 
-static inline char *board_note(const board *b, int rank, uint64_t number)
+/* Whose area `rank` writes in on its `lap`th time round. Two ranks trade areas after each, so that
+ * they write to the lines that they have just read, which no other core then has to give up. */
+static inline int board_area(const board *b, int rank, uint64_t lap)
 {
-    return b->notes + (2 * (size_t)rank + number % 2) * b->note_stride;
+    return b->is_pair ? rank ^ (int)(lap % 2) : rank;
 }
 
-static inline char *board_slot(const board *b, int rank, uint64_t round)
+static inline char *board_note(const board *b, int rank, uint64_t number)
 {
-    return b->slots + ((size_t)rank * BOARD_SLOTS + round % BOARD_SLOTS) * b->slot_bytes;
+    return b->notes + (2 * (size_t)board_area(b, rank, number / 2) + number % 2) * b->note_stride;
+}
+
+static inline char *board_slot(const board *b, int area, uint64_t round)
+{
+    return b->slots + ((size_t)area * BOARD_SLOTS + round % BOARD_SLOTS) * b->slot_bytes;
 }
 
 #endif

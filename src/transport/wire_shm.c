@@ -5,6 +5,7 @@
  * ring, in pieces that the reader copies out while the writer copies in the next. */
 #include "transport/wire.h"
 
+#include "base/claim.h"
 #include "kernel/kernel.h"
 
 #include <stdalign.h>
@@ -103,6 +104,10 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
     }
     if (total > 0)
         bell_ring(w->peer->bell);
+    /* While this message travels, the start of the next one's room can be got ready. */
+    if (piece == end && total > INLINE_BYTES)
+        claim_lines(s->out->bulk + s->written.bulk % BULK_BYTES,
+                    min_size(min_size(total, MIN_PIECE_BYTES), room(s)));
     return (ssize_t)total;
 }
 
