@@ -37,11 +37,11 @@ rank_label label_rank(const plait_comm *comm, int rank)
 
 static plait_status fail_dropped(const plait_comm *comm)
 {
-    return fail(
-        PLAIT_ERR_DROPPED,
-        "rank %d has been dropped: it was out of touch, and the others have gone on without "
-        "it; destroy the communicator, and come back with plait_comm_join",
-        comm->rank);
+    return fail(PLAIT_ERR_DROPPED,
+                "rank %d has been dropped: the others found it out of touch or left it out, and "
+                "have gone on without "
+                "it; destroy the communicator, and come back with plait_comm_join",
+                comm->rank);
 }
 
 plait_status health_error(const plait_comm *comm)

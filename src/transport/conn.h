@@ -89,6 +89,11 @@ plait_status conn_dial(const route *way, conn_purpose purpose, uint64_t to, cons
  * -1. If it cannot, the connection closes with that error. */
 void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd);
 
+static inline bool conn_has_backlog(const conn *c)
+{
+    return !list_empty(&c->outbox);
+}
+
 /* Has the connection close once what has already arrived is handled. */
 void conn_stop_reading(conn *c);
 

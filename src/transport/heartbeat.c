@@ -17,11 +17,21 @@ static bool is_expected_to_answer(const peer *p)
     return p->holders > 0 && !list_empty(&p->conns);
 }
 
+/* When a network heals, TCP may take seconds longer to revive one direction than the other. A peer
+ * whose questions are still stuck must go on hearing us, or it would give up on us anew. */
+static void speak_unasked(peer *p)
+{
+    if (!p->is_local && peer_is_ready(p) && !conn_has_backlog(p->voice))
+        peer_notify(p, NOTICE_PONG, NULL, 0, -1);
+}
+
 /* The first beat after a word ends only part of a period, hence the strict comparisons. */
 static void count_quiet_beat(peer *p)
 {
-    if (p->silent_since != 0)
+    if (p->silent_since != 0) {
+        speak_unasked(p);
         return;
+    }
     if (++p->quiet_beats > BEATS_BEFORE_ASKING && !p->owes_pong && peer_is_ready(p)) {
         p->owes_pong = true;
         peer_notify(p, NOTICE_PING, NULL, 0, -1);
