@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#include <plait/info.h>
 #include <string.h>
 
 #define MAX_STRUCT_BYTES (4 * KIB)
@@ -23,8 +22,7 @@ plait_status sized_check(const char *name, const void *given, size_t bytes)
     const plait_status status = check_size(name, given, bytes);
     for (size_t i = bytes; status == PLAIT_OK && i < *(const size_t *)given; i++)
         if (((const char *)given)[i] != 0)
-            return fail(PLAIT_ERR_ARG, "`%s` sets a field that plait %s lacks; upgrade it", name,
-                        plait_version());
+            return fail(PLAIT_ERR_ARG, "`%s` sets a field that this plait lacks; upgrade it", name);
     return status;
 }
 

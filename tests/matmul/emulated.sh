@@ -16,9 +16,9 @@ link() {
     "$@" -std=gnu11 -O2 -Wall -Wextra -Werror -ffp-contract=off -D_GNU_SOURCE \
         -DGEMM_SET="gemm_$set_name" -Iinclude -Isrc -Itests "src/kernel/gemm/$set_name.c" \
         src/kernel/gemm/gemm.c src/kernel/gemm/hifloat8.c src/kernel/gemm/layout.c \
-        src/matmul/problem.c src/base/error.c src/base/text.c tests/matmul/emulated.c \
-        tests/matmul/formats.c tests/matmul/kernels.c tests/matmul/trial.c tests/support/check.c \
-        tests/support/random.c -lm -o "$build/gemm_$set_name"
+        src/matmul/problem.c src/base/error.c src/base/sized.c src/base/text.c \
+        tests/matmul/emulated.c tests/matmul/formats.c tests/matmul/kernels.c tests/matmul/trial.c \
+        tests/support/check.c tests/support/random.c -lm -o "$build/gemm_$set_name"
 }
 
 echo "== The matrix product on NEON"
