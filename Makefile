@@ -112,11 +112,11 @@ test-proxy-kills: need-build need-test $(VENV)/has-test
 	  PLAIT_PROXY_SILENCE_MS=400 $(abspath $(BUILD))/bin/plait run -n 3 --nccl --proxy \
 	  $(abspath $(BUILD))/bin/nccl_kills seeded_kills $(SEED) $(KILLS)
 
-# Needs PyTorch's torchfrtrace: on the PATH, or named by TORCHFRTRACE.
-test-torchfrtrace: need-build need-test $(VENV)/has-test
+test-torchfrtrace: need-build need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_cli trace_scenes
-	TEST_BIN_DIR=$(abspath $(BUILD))/bin PYTHONPATH=tests/cli $(VENV)/bin/python -m pytest tests/trace/check_torchfrtrace.py
+	PATH="$(TORCH_VENV)/bin:$$PATH" TEST_BIN_DIR=$(abspath $(BUILD))/bin PYTHONPATH=tests/cli \
+	  $(VENV)/bin/python -m pytest tests/trace/check_torchfrtrace.py
 
 fuzz: need-build need-fuzz
 	tests/fuzz/run.sh $(BUILD)/fuzz 60
