@@ -104,10 +104,9 @@ static ssize_t shm_write(wire *w, const struct iovec *pieces, int count)
     }
     if (total > 0)
         bell_ring(w->peer->bell);
-    /* While this message travels, the start of the next one's room can be got ready. */
+    /* While this message travels, room for another like it can be got ready. */
     if (piece == end && total > INLINE_BYTES)
-        claim_lines(s->out->bulk + s->written.bulk % BULK_BYTES,
-                    min_size(min_size(total, MIN_PIECE_BYTES), room(s)));
+        claim_lines(s->out->bulk + s->written.bulk % BULK_BYTES, min_size(total, room(s)));
     return (ssize_t)total;
 }
 
