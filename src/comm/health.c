@@ -39,8 +39,8 @@ static plait_status fail_dropped(const plait_comm *comm)
 {
     return fail(PLAIT_ERR_DROPPED,
                 "rank %d has been dropped: the others found it out of touch or left it out, and "
-                "have gone on without "
-                "it; destroy the communicator, and come back with plait_comm_join",
+                "have gone on without it; destroy the communicator, and come back with "
+                "plait_comm_join",
                 comm->rank);
 }
 
