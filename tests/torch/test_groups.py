@@ -156,7 +156,8 @@ def test_one_word_in_a_new_interpreter_and_exit_without_destroy(tmp_path):
         time.sleep(0.2 * rank)
         dist.irecv(torch.ones(1), 1 - rank).get_future()
         future = dist.all_reduce(torch.ones(200_000), async_op=True).get_future()
-        future.then(lambda done: print(done.value()[0].mean().item(), end=";", flush=True))
+        # One write each, since the two share the pipe.
+        future.then(lambda done: os.write(1, f"{done.value()[0].mean().item()};".encode()))
     """
     command = [sys.executable, "-c", textwrap.dedent(script), f"file://{tmp_path}/store"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
