@@ -88,9 +88,10 @@ static paged open_cache(const kv_bench *bench, size_t tensors, size_t blocks, si
         p.registered = obtain(tensors * blocks * block_bytes);
         for (size_t t = 0; t < tensors; t++)
             p.tensor[t] = p.registered + t * blocks * block_bytes;
-        kv_require(plait_kv_register(bench->engine, &desc, (void **)p.tensor, NULL, 0, &p.id));
+        kv_require(
+            plait_kv_register_cache(bench->engine, &desc, (void **)p.tensor, NULL, 0, &p.id));
     } else {
-        kv_require(plait_kv_allocate(bench->engine, &desc, NULL, 0, NULL, &p.id));
+        kv_require(plait_kv_alloc_cache(bench->engine, &desc, NULL, 0, NULL, &p.id));
     }
     for (size_t t = 0; t < tensors; t++) {
         kv_require(plait_kv_tensor(bench->engine, p.id, 0, t, (void **)&p.tensor[t]));
@@ -107,7 +108,7 @@ static void close_cache(const kv_bench *bench, paged *p)
 {
     kv_require(plait_barrier(bench->comm, NULL));
     kv_require(
-        (bench->registers ? plait_kv_unregister : plait_kv_deallocate)(bench->engine, p->id));
+        (bench->registers ? plait_kv_unregister_cache : plait_kv_free_cache)(bench->engine, p->id));
     free(p->registered);
     free(p->tensor);
 }
@@ -119,7 +120,7 @@ static plait_kv_move move_of(const kv_bench *bench, const paged *p, const uint64
     return (plait_kv_move){.size = sizeof(plait_kv_move),
                            .cache = p->id,
                            .local = {.blocks = to, .block_count = count},
-                           .key = {.kind = PLAIT_KV_BY_ID, .id = p->id},
+                           .key = {.kind = PLAIT_KV_KEY_BY_ID, .id = p->id},
                            .remote = {.blocks = from, .block_count = count},
                            .checksum = bench->checksum};
 }
@@ -229,7 +230,7 @@ kv_speed kv_measure_speed(const kv_bench *bench, size_t block_bytes)
 static double time_keys(const kv_bench *bench, const paged *p, size_t count)
 {
     const double start = now_s();
-    plait_kv_key key = {.kind = PLAIT_KV_REQUEST};
+    plait_kv_key key = {.kind = PLAIT_KV_KEY_REQUEST};
     for (key.id = 0; key.id < count; key.id++)
         kv_require(plait_kv_bind_key(bench->engine, p->id, 0, &key, NULL));
     for (key.id = 0; key.id < count; key.id++)
@@ -252,7 +253,7 @@ kv_costs kv_measure_costs(const kv_bench *bench, size_t count)
             const double start = now_s();
             kv_require(plait_kv_pull(bench->engine, &move, &transfer));
             submits[i] = now_s() - start;
-            kv_require(plait_kv_wait(transfer));
+            kv_require(plait_kv_transfer_wait(transfer));
             pulls[i] = now_s() - start;
             plait_kv_transfer_free(transfer);
         }

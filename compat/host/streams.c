@@ -79,7 +79,7 @@ plait_status stream_destroy(plait_stream *stream, bool waits)
     if (gone == NULL)
         return fail_unknown(stream);
     free(gone);
-    return judge(waits ? plait_stream_destroy(stream) : plait_stream_destroy_force(stream));
+    return judge(waits ? plait_stream_destroy(stream) : plait_stream_force_destroy(stream));
 }
 
 /* Visits a device's streams, with a reference to each and without the lock. */

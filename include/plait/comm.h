@@ -21,8 +21,8 @@ typedef struct plait_unique_id {
 
 /* The order in which a reduction folds its inputs. All ranks must choose the same. */
 typedef enum plait_order {
-    PLAIT_ORDER_DEFAULT =
-        0, /* the parent's, else PLAIT_ORDER; else stable, or on accelerators any */
+    /* The parent's, else PLAIT_ORDER; else stable, or on accelerators any. */
+    PLAIT_ORDER_DEFAULT = 0,
     PLAIT_ORDER_STABLE = 1, /* rank order inside a host; hosts combine as a fixed binary tree */
     PLAIT_ORDER_STRICT = 2, /* one flat fold in rank order, wherever the ranks are */
     PLAIT_ORDER_ANY = 3,    /* whatever is fastest; still the same result on every rank */
@@ -122,7 +122,7 @@ PLAIT_API const char *plait_comm_vendor(const plait_comm *comm);
  * to it by events. The first to set it wins, among all that share a buffer name, and later offers
  * are ignored; getting it, or a call that needs it, makes one. It lasts as long as they do. */
 PLAIT_API plait_status plait_comm_set_stream(plait_comm *comm, plait_stream *stream);
-PLAIT_API plait_status plait_comm_get_stream(plait_comm *comm, plait_stream **out);
+PLAIT_API plait_status plait_comm_stream(plait_comm *comm, plait_stream **out);
 
 /* The host of `rank`, or -1 if there is no such rank or the group is still forming. Ranks that
  * share memory are on one host; hosts are numbered from 0 in the order of their lowest ranks. */

@@ -2,8 +2,7 @@
  * plait/kv_transfer.h moves them.
  *
  * A process may have any number of engines, and any thread may use one. They do not cross a fork.
- * A struct that starts with `size` starts from its _INIT macro, even if the call only fills it in.
- * A zero field means the default. */
+ * A struct that a call only fills in starts from its _INIT macro too. */
 #ifndef PLAIT_KV_H
 #define PLAIT_KV_H
 
@@ -16,9 +15,9 @@ typedef struct plait_kv plait_kv;
 
 /* A call that the role forbids is PLAIT_ERR_USAGE. */
 typedef enum plait_kv_role {
-    PLAIT_KV_MIXED = 0,   /* may do everything */
-    PLAIT_KV_PREFILL = 1, /* listens, binds keys and pushes */
-    PLAIT_KV_DECODE = 2,  /* links and pulls */
+    PLAIT_KV_ROLE_MIXED = 0,   /* may do everything */
+    PLAIT_KV_ROLE_PREFILL = 1, /* listens, binds keys and pushes */
+    PLAIT_KV_ROLE_DECODE = 2,  /* links and pulls */
 } plait_kv_role;
 
 typedef enum plait_kv_placement {
@@ -37,7 +36,7 @@ typedef struct plait_kv_options {
     uint64_t id; /* by which linked engines know this one */
     plait_kv_role role;
     plait_link_kind link;
-    const char *listen;  /* as for plait_kv_listen; PLAIT_KV_PREFILL needs it */
+    const char *listen;  /* as for plait_kv_listen; PLAIT_KV_ROLE_PREFILL needs it */
     uint64_t timeout_ms; /* of links and transfers; else PLAIT_TIMEOUT_MS */
     /* Each cache has all of its tensors on each device, and transfers join device i to device i.
      * NULL, for the array or an entry, means the host. They must outlive the engine. */

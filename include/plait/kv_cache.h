@@ -15,11 +15,11 @@
 #define PLAIT_KV_MAX_TENSORS 65536
 
 typedef enum plait_kv_key_kind {
-    PLAIT_KV_NO_KEY = 0,  /* skips a slot in a list of keys */
-    PLAIT_KV_REQUEST = 1, /* (id, model) names a slot, until it has been pulled */
-    PLAIT_KV_PREFIX = 2,  /* (id, model) names a slot, until it is removed */
-    PLAIT_KV_BLOCKS = 3,  /* (model) names a paged cache */
-    PLAIT_KV_BY_ID = 4,   /* (id) is a cache's id; it needs no binding */
+    PLAIT_KV_KEY_NONE = 0,    /* skips a slot in a list of keys */
+    PLAIT_KV_KEY_REQUEST = 1, /* (id, model) names a slot, until it has been pulled */
+    PLAIT_KV_KEY_PREFIX = 2,  /* (id, model) names a slot, until it is removed */
+    PLAIT_KV_KEY_BLOCKS = 3,  /* (model) names a paged cache */
+    PLAIT_KV_KEY_BY_ID = 4,   /* (id) is a cache's id; it needs no binding */
 } plait_kv_key_kind;
 
 typedef struct plait_kv_key {
@@ -54,21 +54,21 @@ typedef struct plait_kv_key_options {
 /* Allocates a cache, not cleared, and binds `keys[i]` to slot i. A key of a paged cache names all
  * of it. A key that is bound already is PLAIT_ERR_EXISTS, and a full pool is PLAIT_ERR_NOMEM. On
  * one host, peers read such a cache in place. */
-PLAIT_API plait_status plait_kv_allocate(plait_kv *engine, const plait_kv_cache_desc *desc,
-                                         const plait_kv_key *keys, size_t key_count,
-                                         const plait_kv_key_options *options, uint64_t *cache);
+PLAIT_API plait_status plait_kv_alloc_cache(plait_kv *engine, const plait_kv_cache_desc *desc,
+                                            const plait_kv_key *keys, size_t key_count,
+                                            const plait_kv_key_options *options, uint64_t *out);
 
 /* Drops the handle. A paged cache goes at once, with its keys; a registered one is unaffected. */
-PLAIT_API plait_status plait_kv_deallocate(plait_kv *engine, uint64_t cache);
+PLAIT_API plait_status plait_kv_free_cache(plait_kv *engine, uint64_t cache);
 
 /* Makes a cache of the caller's memory: `addresses[device * desc->tensors + tensor]`. These keys
  * outlast pulls and removal, and go only with the cache. */
-PLAIT_API plait_status plait_kv_register(plait_kv *engine, const plait_kv_cache_desc *desc,
-                                         void *const *addresses, const plait_kv_key *keys,
-                                         size_t key_count, uint64_t *cache);
+PLAIT_API plait_status plait_kv_register_cache(plait_kv *engine, const plait_kv_cache_desc *desc,
+                                               void *const *addresses, const plait_kv_key *keys,
+                                               size_t key_count, uint64_t *out);
 
 /* When this returns no transfer touches the memory any more. It waits for no peer. */
-PLAIT_API plait_status plait_kv_unregister(plait_kv *engine, uint64_t cache);
+PLAIT_API plait_status plait_kv_unregister_cache(plait_kv *engine, uint64_t cache);
 
 /* Binds one more key to `slot`, for example once the slot is filled. On a paged cache `slot` is 0,
  * and a request key is a ticket: it lets a peer pull or push blocks until it is consumed, removed

@@ -43,7 +43,7 @@ typedef struct plait_kv_move {
     size_t bytes;
     size_t tensors_per_layer; /* 2 */
 
-    /* A push with PLAIT_KV_NO_KEY goes to addresses inside the peer's caches:
+    /* A push with PLAIT_KV_KEY_NONE goes to addresses inside the peer's caches:
      * `addresses[device * tensors + tensor]`, for the tensors that `local` selects. Blocks there
      * are `block_bytes` apart; 0 means as here. */
     const uint64_t *addresses;
@@ -57,7 +57,7 @@ typedef struct plait_kv_move {
     bool keep_key; /* a pull consumes nothing */
     bool raw;      /* types and shapes may differ, as long as the bytes fit */
     bool checksum; /* compare a CRC of what left with one of what arrived; slower */
-    bool layered;  /* a push sends only what plait_kv_layers_ready has released */
+    bool layered;  /* a push sends only what plait_kv_transfer_layers_ready has released */
 } plait_kv_move;
 
 #define PLAIT_KV_MOVE_INIT PLAIT_SIZED_(plait_kv_move)
@@ -78,20 +78,21 @@ PLAIT_API plait_status plait_kv_notify(plait_kv *engine, uint64_t peer, const vo
                                        size_t bytes, plait_kv_transfer **out);
 
 /* Lets a layered push send its first `layers`: now, or when `stream` has got this far. */
-PLAIT_API plait_status plait_kv_layers_ready(plait_kv_transfer *transfer, size_t layers,
-                                             plait_stream *stream);
+PLAIT_API plait_status plait_kv_transfer_layers_ready(plait_kv_transfer *transfer, size_t layers,
+                                                      plait_stream *stream);
 
 /* Waits until the transfer has ended and returns its status. It may be called again, and from
  * several threads. */
-PLAIT_API plait_status plait_kv_wait(plait_kv_transfer *transfer);
+PLAIT_API plait_status plait_kv_transfer_wait(plait_kv_transfer *transfer);
 
-/* Waits at most `wait_ms` (0: not at all) and sets `*done`. Returns what plait_kv_wait would if it
- * is done, else PLAIT_OK. It cancels nothing. */
-PLAIT_API plait_status plait_kv_test(plait_kv_transfer *transfer, uint32_t wait_ms, bool *done);
+/* Waits at most `wait_ms` (0: not at all) and sets `*done`. Returns what plait_kv_transfer_wait
+ * would if it is done, else PLAIT_OK. It cancels nothing. */
+PLAIT_API plait_status plait_kv_transfer_test(plait_kv_transfer *transfer, uint32_t wait_ms,
+                                              bool *done);
 
 /* Ends the transfer without the peer's help, with PLAIT_ERR_ABORTED unless its outcome was settled
- * already; plait_kv_wait tells which. */
-PLAIT_API plait_status plait_kv_cancel(plait_kv_transfer *transfer);
+ * already; plait_kv_transfer_wait tells which. */
+PLAIT_API plait_status plait_kv_transfer_cancel(plait_kv_transfer *transfer);
 
 /* Frees the handle, which may outlive its engine. An unfinished transfer goes on. NULL is fine. */
 PLAIT_API void plait_kv_transfer_free(plait_kv_transfer *transfer);

@@ -33,7 +33,7 @@ PLAIT_API plait_status plait_stream_destroy(plait_stream *stream);
 
 /* Likewise, but it does not wait: queued work may still run, or may not. A wrapped stream
  * is left to run all of it. */
-PLAIT_API plait_status plait_stream_destroy_force(plait_stream *stream);
+PLAIT_API plait_status plait_stream_force_destroy(plait_stream *stream);
 
 /* Queues `function(argument)`, for a thread of plait's; later work waits for it to return. It must
  * call neither plait nor the device's library. */

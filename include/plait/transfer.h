@@ -22,8 +22,8 @@ typedef struct plait_pair_root {
 } plait_pair_root;
 
 typedef enum plait_pair_role {
-    PLAIT_RECEIVER = 0,
-    PLAIT_SENDER = 1,
+    PLAIT_PAIR_RECEIVER = 0,
+    PLAIT_PAIR_SENDER = 1,
 } plait_pair_role;
 
 typedef enum plait_link_kind {
@@ -71,10 +71,10 @@ PLAIT_API plait_status plait_pair_recv(plait_pair *pair, void *buffer, size_t co
 
 /* What other processes may do with memory. */
 typedef enum plait_access {
-    PLAIT_READ_WRITE = 0,
-    PLAIT_READ_ONLY = 1,
-    PLAIT_WRITE_ONLY = 2,
-    PLAIT_NO_ACCESS = 3, /* for KV caches only */
+    PLAIT_ACCESS_READ_WRITE = 0,
+    PLAIT_ACCESS_READ_ONLY = 1,
+    PLAIT_ACCESS_WRITE_ONLY = 2,
+    PLAIT_ACCESS_NONE = 3, /* for KV caches only */
 } plait_access;
 
 /* Describes registered memory, and holds the key to it. */

@@ -254,7 +254,7 @@ static void comm_get_stream(call *c)
 {
     plait_stream *stream = NULL, *held = NULL;
     plait_comm *comm = take_pointer(c, &comm_kind);
-    RUN(c, plait_comm_get_stream(comm, &stream));
+    RUN(c, plait_comm_stream(comm, &stream));
     RUN(c, plait_stream_wrap(plait_stream_device(stream), plait_stream_native(stream), &held));
     give_handle(c, &stream_kind, held);
 }

@@ -176,7 +176,7 @@ static void kv_allocate(call *c)
     const plait_kv_cache_desc desc = take_desc(c);
     const plait_kv_key *keys = take_keys(c, &count);
     const plait_kv_key_options options = take_key_options(c);
-    RUN(c, plait_kv_allocate(engine, &desc, keys, count, &options, &cache));
+    RUN(c, plait_kv_alloc_cache(engine, &desc, keys, count, &options, &cache));
     GIVE(c, PyLong_FromUnsignedLong(cache));
 }
 
@@ -193,7 +193,7 @@ static void kv_register(call *c)
     require(c, desc.tensors <= address_count && address_count == desc.tensors * info.device_count,
             "there are %zu tensors in all; give %zu for each of the engine's %zu devices",
             address_count, desc.tensors, info.device_count);
-    RUN(c, plait_kv_register(engine, &desc, addresses, keys, key_count, &cache));
+    RUN(c, plait_kv_register_cache(engine, &desc, addresses, keys, key_count, &cache));
     GIVE(c, PyLong_FromUnsignedLong(cache));
 }
 
@@ -202,7 +202,8 @@ static void kv_release(call *c)
     plait_kv *engine = take_engine(c);
     const uint64_t cache = take_uint64(c);
     const bool is_registered = take_bool(c);
-    RUN(c, is_registered ? plait_kv_unregister(engine, cache) : plait_kv_deallocate(engine, cache));
+    RUN(c, is_registered ? plait_kv_unregister_cache(engine, cache)
+                         : plait_kv_free_cache(engine, cache));
 }
 
 static void kv_tensor(call *c)

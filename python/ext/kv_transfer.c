@@ -76,12 +76,12 @@ static void kv_layers_ready(call *c)
     plait_kv_transfer *transfer = take_pointer(c, &transfer_kind);
     const size_t layers = take_uint64(c);
     plait_stream *stream = take_stream(c);
-    RUN(c, plait_kv_layers_ready(transfer, layers, stream));
+    RUN(c, plait_kv_transfer_layers_ready(transfer, layers, stream));
 }
 
 static plait_status test_transfer(void *transfer, uint32_t wait_ms, bool *done)
 {
-    return plait_kv_test(transfer, wait_ms, done);
+    return plait_kv_transfer_test(transfer, wait_ms, done);
 }
 
 static void kv_wait(call *c)
@@ -95,7 +95,7 @@ static void kv_wait(call *c)
 static void kv_cancel(call *c)
 {
     plait_kv_transfer *transfer = take_pointer(c, &transfer_kind);
-    RUN(c, plait_kv_cancel(transfer));
+    RUN(c, plait_kv_transfer_cancel(transfer));
 }
 
 /* One brief wait, so that another thread's close need not wait long for it. */

@@ -69,7 +69,7 @@ static void segment_register(call *c)
     plait_segment segment;
     PyObject *view = take_object(c);
     const plait_access access = take_int(c);
-    open_array(c, view, "array", access == PLAIT_READ_ONLY ? READS : WRITES, &a);
+    open_array(c, view, "array", access == PLAIT_ACCESS_READ_ONLY ? READS : WRITES, &a);
     plait_segment *kept = malloc(sizeof(*kept));
     if (kept == NULL)
         refuse(c, PyExc_MemoryError, "no memory for a segment");

@@ -6,7 +6,7 @@
 /* A Python function that is running when Python shuts down never returns. */
 static plait_status destroy_stream(void *stream)
 {
-    return Py_IsInitialized() ? plait_stream_destroy(stream) : plait_stream_destroy_force(stream);
+    return Py_IsInitialized() ? plait_stream_destroy(stream) : plait_stream_force_destroy(stream);
 }
 
 static plait_status destroy_event(void *event)
@@ -43,7 +43,7 @@ static handle *borrow_stream(call *c, plait_device *device, void *native)
     c->failed = key == NULL;
     handle *h = c->failed ? NULL : (handle *)PyDict_GetItem(borrowed, key);
     if (h != NULL)
-        plait_stream_destroy_force(stream); /* which only drops this second reference */
+        plait_stream_force_destroy(stream); /* which only drops this second reference */
     else if ((h = give_handle(c, &stream_kind, stream)) != NULL)
         c->failed = PyDict_SetItem(borrowed, key, &h->base) != 0;
     Py_XDECREF(key);

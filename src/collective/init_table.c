@@ -1,7 +1,7 @@
 /* Forming the group that a rank table describes. */
 #include "base/options.h"
 #include "collective/forming.h"
-#include "comm/ranktable.h"
+#include "comm/rank_table.h"
 #include "transport/control.h"
 #include "transport/endpoint.h"
 
@@ -23,7 +23,7 @@ static bool resolve(const char *host, int port, ip_address *out)
     char text[HOST_AND_PORT_BYTES];
     ip_address found[MAX_ADDRESSES];
     bool named;
-    if (ranktable_host_form(host) == NOT_A_HOST ||
+    if (rank_table_host_form(host) == NOT_A_HOST ||
         address_resolve(with_port(host, PLAIT_RANK_TABLE_PORT, text), found, &named) != PLAIT_OK)
         return false;
     *out = found[0];
@@ -101,7 +101,7 @@ plait_status plait_comm_init_rank_table(const char *path, int rank,
     if (status == PLAIT_OK)
         status = comm_apply_options();
     if (status == PLAIT_OK)
-        status = ranktable_await(path, deadline_of(options), &table);
+        status = rank_table_await(path, deadline_of(options), &table);
     if (status == PLAIT_OK)
         status = prepare(table, rank, &id);
     const int size = plait_rank_table_ranks(table);

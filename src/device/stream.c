@@ -239,7 +239,7 @@ plait_status plait_stream_destroy(plait_stream *stream)
     return api_result(__func__, destroy(stream, false));
 }
 
-plait_status plait_stream_destroy_force(plait_stream *stream)
+plait_status plait_stream_force_destroy(plait_stream *stream)
 {
     return api_result(__func__, destroy(stream, true));
 }

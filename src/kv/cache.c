@@ -204,7 +204,7 @@ static plait_status check_desc(const plait_kv *engine, const plait_kv_cache_desc
     if (desc->dims == 0 || desc->dims > PLAIT_KV_MAX_DIMS)
         return fail(PLAIT_ERR_ARG, "a shape has from 1 to %d dimensions, not %zu",
                     PLAIT_KV_MAX_DIMS, desc->dims);
-    if ((unsigned)desc->placement >= PLACEMENTS || (unsigned)desc->access > PLAIT_NO_ACCESS)
+    if ((unsigned)desc->placement >= PLACEMENTS || (unsigned)desc->access > PLAIT_ACCESS_NONE)
         return fail(PLAIT_ERR_ARG, "the placement is %d and the access %d; use their enumerators",
                     (int)desc->placement, (int)desc->access);
 
@@ -259,7 +259,7 @@ static plait_status bind_keys(plait_kv *engine, kv_cache *c, const plait_kv_key 
 {
     for (size_t i = 0; i < count; i++) {
         const plait_status status =
-            keys[i].kind == PLAIT_KV_NO_KEY
+            keys[i].kind == PLAIT_KV_KEY_NONE
                 ? PLAIT_OK
                 : key_bind(engine, c, c->desc.paged ? 0 : i, &keys[i], options, c->is_registered);
         if (status != PLAIT_OK)
@@ -292,39 +292,39 @@ static plait_status finish(plait_kv *engine, kv_cache *c, plait_status status,
     return engine_leave(engine, status);
 }
 
-plait_status plait_kv_allocate(plait_kv *engine, const plait_kv_cache_desc *desc,
-                               const plait_kv_key *keys, size_t key_count,
-                               const plait_kv_key_options *options, uint64_t *cache)
+plait_status plait_kv_alloc_cache(plait_kv *engine, const plait_kv_cache_desc *desc,
+                                  const plait_kv_key *keys, size_t key_count,
+                                  const plait_kv_key_options *options, uint64_t *out)
 {
     kv_cache *c;
     plait_kv_key_options chosen;
-    plait_status status = begin(engine, desc, keys, key_count, cache, &c);
+    plait_status status = begin(engine, desc, keys, key_count, out, &c);
     if (status == PLAIT_OK) {
         if ((status = key_read_options(options, &chosen)) == PLAIT_OK)
             status = choose_pools(engine, c);
-        status = finish(engine, c, status, keys, key_count, &chosen, cache);
+        status = finish(engine, c, status, keys, key_count, &chosen, out);
     }
     return api_result(__func__, status);
 }
 
-plait_status plait_kv_register(plait_kv *engine, const plait_kv_cache_desc *desc,
-                               void *const *addresses, const plait_kv_key *keys, size_t key_count,
-                               uint64_t *cache)
+plait_status plait_kv_register_cache(plait_kv *engine, const plait_kv_cache_desc *desc,
+                                     void *const *addresses, const plait_kv_key *keys,
+                                     size_t key_count, uint64_t *out)
 {
     kv_cache *c;
-    plait_status status = begin(engine, desc, keys, key_count, cache, &c);
+    plait_status status = begin(engine, desc, keys, key_count, out, &c);
     if (status == PLAIT_OK)
         status = finish(engine, c, take_addresses(engine, c, addresses), keys, key_count,
-                        &(plait_kv_key_options){.readers = 1}, cache);
+                        &(plait_kv_key_options){.readers = 1}, out);
     return api_result(__func__, status);
 }
 
-plait_status plait_kv_deallocate(plait_kv *engine, uint64_t cache)
+plait_status plait_kv_free_cache(plait_kv *engine, uint64_t cache)
 {
     return WITH_ENGINE(engine, deallocate(engine, cache));
 }
 
-plait_status plait_kv_unregister(plait_kv *engine, uint64_t cache)
+plait_status plait_kv_unregister_cache(plait_kv *engine, uint64_t cache)
 {
     return WITH_ENGINE(engine, unregister(engine, cache));
 }

@@ -37,7 +37,7 @@ static const char *const role_names[] = {"mixed", "prefill", "decode"};
 
 static plait_status require_role(plait_kv_role held, plait_kv_role wanted, const char *action)
 {
-    if (held == wanted || held == PLAIT_KV_MIXED)
+    if (held == wanted || held == PLAIT_KV_ROLE_MIXED)
         return PLAIT_OK;
     return fail(PLAIT_ERR_USAGE, "a %s engine does not %s; switch its role to %s or mixed",
                 role_names[held], action, role_names[wanted]);
@@ -50,11 +50,11 @@ plait_status engine_require_role(const plait_kv *engine, plait_kv_role role, con
 
 static plait_status check_role(plait_kv_role role, const char *listen)
 {
-    if ((unsigned)role > PLAIT_KV_DECODE)
+    if ((unsigned)role > PLAIT_KV_ROLE_DECODE)
         return fail(PLAIT_ERR_ARG, "%d is not a role; use a plait_kv_role", (int)role);
-    if (role == PLAIT_KV_PREFILL && listen == NULL)
+    if (role == PLAIT_KV_ROLE_PREFILL && listen == NULL)
         return fail(PLAIT_ERR_ARG, "a prefill engine must listen; give it an address");
-    return listen != NULL ? require_role(role, PLAIT_KV_PREFILL, "listen") : PLAIT_OK;
+    return listen != NULL ? require_role(role, PLAIT_KV_ROLE_PREFILL, "listen") : PLAIT_OK;
 }
 
 /* ---- Listening, with the `listening` lock ---- */

@@ -13,7 +13,8 @@ static uint64_t hash_pair(uint64_t varied, uint64_t steady)
 
 static plait_kv_key canonical(const plait_kv_key *name)
 {
-    return (plait_kv_key){name->kind, name->kind == PLAIT_KV_BLOCKS ? 0 : name->id, name->model, 0};
+    return (plait_kv_key){name->kind, name->kind == PLAIT_KV_KEY_BLOCKS ? 0 : name->id, name->model,
+                          0};
 }
 
 static uint64_t hash_name(const plait_kv_key *name)
@@ -23,11 +24,11 @@ static uint64_t hash_name(const plait_kv_key *name)
 
 const char *key_text(const plait_kv_key *name, char text[KEY_TEXT_BYTES])
 {
-    if (name->kind == PLAIT_KV_BLOCKS)
+    if (name->kind == PLAIT_KV_KEY_BLOCKS)
         snprintf(text, KEY_TEXT_BYTES, "the blocks key of model %" PRIu64, name->model);
     else
         snprintf(text, KEY_TEXT_BYTES, "%s %" PRIu64 " of model %" PRIu64,
-                 name->kind == PLAIT_KV_PREFIX ? "prefix" : "request", name->id, name->model);
+                 name->kind == PLAIT_KV_KEY_PREFIX ? "prefix" : "request", name->id, name->model);
     return text;
 }
 
@@ -35,7 +36,7 @@ static plait_status check_kind(const plait_kv_key *name)
 {
     if (name == NULL)
         return fail_null("key");
-    if (name->kind >= PLAIT_KV_REQUEST && name->kind <= PLAIT_KV_BLOCKS)
+    if (name->kind >= PLAIT_KV_KEY_REQUEST && name->kind <= PLAIT_KV_KEY_BLOCKS)
         return PLAIT_OK;
     return fail(PLAIT_ERR_ARG,
                 "a key of kind %d is never bound; use a request, prefix or blocks key",
@@ -67,7 +68,7 @@ plait_status key_find(plait_kv *engine, const plait_kv_key *name, kv_key **out)
 
 static bool names_a_request_slot(const kv_key *k)
 {
-    return k->name.kind == PLAIT_KV_REQUEST && !k->cache->desc.paged;
+    return k->name.kind == PLAIT_KV_KEY_REQUEST && !k->cache->desc.paged;
 }
 
 kv_key *key_of_slot(plait_kv *engine, const kv_cache *c, size_t slot)
@@ -101,10 +102,10 @@ static plait_status check_binding(plait_kv *engine, const kv_cache *c, size_t sl
                                   const plait_kv_key *name)
 {
     char text[KEY_TEXT_BYTES];
-    plait_status status = engine_require_role(engine, PLAIT_KV_PREFILL, "bind keys");
+    plait_status status = engine_require_role(engine, PLAIT_KV_ROLE_PREFILL, "bind keys");
     if (status != PLAIT_OK || (status = check_kind(name)) != PLAIT_OK)
         return status;
-    if (name->kind == PLAIT_KV_BLOCKS && !c->desc.paged)
+    if (name->kind == PLAIT_KV_KEY_BLOCKS && !c->desc.paged)
         return fail(PLAIT_ERR_ARG, "a blocks key needs a paged cache; use a request or prefix key");
     if (slot >= (c->desc.paged ? 1 : c->desc.shape[0]))
         return fail(PLAIT_ERR_ARG, "slot %zu is out of range; the last is %zu", slot,
@@ -112,7 +113,7 @@ static plait_status check_binding(plait_kv *engine, const kv_cache *c, size_t sl
     if (look_up(engine, name) != NULL)
         return fail(PLAIT_ERR_EXISTS, "%s is bound already; remove it, or use another id",
                     key_text(name, text));
-    const kv_key *rival = name->kind == PLAIT_KV_REQUEST ? key_of_slot(engine, c, slot) : NULL;
+    const kv_key *rival = name->kind == PLAIT_KV_KEY_REQUEST ? key_of_slot(engine, c, slot) : NULL;
     if (rival != NULL)
         return fail(PLAIT_ERR_EXISTS, "slot %zu holds %s; remove that first", slot,
                     key_text(&rival->name, text));

@@ -188,7 +188,7 @@ const hub_handlers link_handlers = {admit, opened, closed, order_serve, NULL};
 
 static plait_status begin_dial(plait_kv *engine, dial *d)
 {
-    plait_status status = engine_require_role(engine, PLAIT_KV_DECODE, "link");
+    plait_status status = engine_require_role(engine, PLAIT_KV_ROLE_DECODE, "link");
     if (status != PLAIT_OK || (status = check_peer(engine, d->peer)) != PLAIT_OK)
         return status;
     list_each (dial, other, &engine->dials)

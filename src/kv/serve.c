@@ -53,8 +53,8 @@ static plait_status verify(flow *f)
 
 static plait_status claim_cache(service *s, kv_cache *c, bool is_written)
 {
-    if (c->desc.access == PLAIT_NO_ACCESS ||
-        c->desc.access == (is_written ? PLAIT_READ_ONLY : PLAIT_WRITE_ONLY))
+    if (c->desc.access == PLAIT_ACCESS_NONE ||
+        c->desc.access == (is_written ? PLAIT_ACCESS_READ_ONLY : PLAIT_ACCESS_WRITE_ONLY))
         return fail(PLAIT_ERR_ARG, "peers may not %s cache %" PRIu64 "; give it that access",
                     is_written ? "write" : "read", cache_id(c));
     claim *fresh = &s->on_caches[s->claim_count++];
@@ -68,7 +68,7 @@ static plait_status claim_cache(service *s, kv_cache *c, bool is_written)
 static plait_status find_named(plait_kv *engine, const plait_kv_key *name, part *p, kv_cache **c,
                                kv_key **k)
 {
-    if (name->kind == PLAIT_KV_BY_ID) {
+    if (name->kind == PLAIT_KV_KEY_BY_ID) {
         const plait_status status = cache_find(engine, name->id, c);
         *k = status == PLAIT_OK ? key_of_slot(engine, *c, p->slot) : NULL;
         return status;
@@ -97,9 +97,9 @@ static plait_status select_named(plait_kv *engine, service *s, const order *o,
     if (status != PLAIT_OK || k == NULL)
         return status;
 
-    s->on_key = (claim){.flow = &s->flow, .key = k, .is_weak = name->kind == PLAIT_KV_BY_ID};
+    s->on_key = (claim){.flow = &s->flow, .key = k, .is_weak = name->kind == PLAIT_KV_KEY_BY_ID};
     list_append(&k->claims, &s->on_key.node);
-    if (is_written || (o->flags & ORDER_KEEPS_KEY) || k->name.kind != PLAIT_KV_REQUEST ||
+    if (is_written || (o->flags & ORDER_KEEPS_KEY) || k->name.kind != PLAIT_KV_KEY_REQUEST ||
         k->is_permanent)
         return PLAIT_OK;
     s->first_tensor = out->first_tensor;

@@ -130,8 +130,8 @@ static plait_status check_move(const plait_kv_move *m, order_kind kind, bool is_
                     "%zu blocks cannot go to %zu; give two lists of one length, since blocks never "
                     "go to a slot",
                     from, to);
-    if ((unsigned)m->key.kind > PLAIT_KV_BY_ID ||
-        (m->key.kind == PLAIT_KV_NO_KEY) != (m->address_count > 0))
+    if ((unsigned)m->key.kind > PLAIT_KV_KEY_BY_ID ||
+        (m->key.kind == PLAIT_KV_KEY_NONE) != (m->address_count > 0))
         return fail(PLAIT_ERR_ARG, "a move needs a key, or for a push addresses, and not both");
     if (m->address_count > 0 &&
         (m->addresses == NULL || m->address_count > PLAIT_KV_MAX_TENSORS * PLAIT_KV_MAX_DEVICES))
@@ -190,8 +190,8 @@ static plait_status select_local(plait_kv_transfer *t, const plait_kv_move *m, o
     plait_kv *engine = t->engine;
     const bool is_push = t->flow.is_source;
     const part local = part_of(&m->local, m->tensors_per_layer);
-    plait_status status = is_push ? engine_require_role(engine, PLAIT_KV_PREFILL, "push")
-                                  : engine_require_role(engine, PLAIT_KV_DECODE, "pull");
+    plait_status status = is_push ? engine_require_role(engine, PLAIT_KV_ROLE_PREFILL, "push")
+                                  : engine_require_role(engine, PLAIT_KV_ROLE_DECODE, "pull");
     if (status == PLAIT_OK)
         status = cache_find(engine, m->cache, c);
     if (status == PLAIT_OK)
@@ -215,7 +215,7 @@ static plait_status launch(plait_kv_transfer *t, const plait_kv_move *m, order *
     channel *ch;
     plait_status status = t->is_move ? select_local(t, m, o, &c) : PLAIT_OK;
     if (status == PLAIT_OK && o->kind == ORDER_PROBE)
-        status = engine_require_role(t->engine, PLAIT_KV_DECODE, "check links");
+        status = engine_require_role(t->engine, PLAIT_KV_ROLE_DECODE, "check links");
     if (status != PLAIT_OK || (status = link_channel(t->engine, m->peer, &ch)) != PLAIT_OK)
         return status;
     if (t->is_move) {
@@ -340,21 +340,22 @@ static plait_status layers_ready(plait_kv_transfer *t, size_t layers, plait_stre
     return PLAIT_OK;
 }
 
-plait_status plait_kv_layers_ready(plait_kv_transfer *transfer, size_t layers, plait_stream *stream)
+plait_status plait_kv_transfer_layers_ready(plait_kv_transfer *transfer, size_t layers,
+                                            plait_stream *stream)
 {
     return api_result(__func__, layers_ready(transfer, layers, stream));
 }
 
 /* ---- Handles ---- */
 
-plait_status plait_kv_wait(plait_kv_transfer *transfer)
+plait_status plait_kv_transfer_wait(plait_kv_transfer *transfer)
 {
     bool done;
     const plait_status status = check_transfer(transfer);
     return api_result(__func__, status == PLAIT_OK ? wait_until(transfer, NEVER, &done) : status);
 }
 
-plait_status plait_kv_test(plait_kv_transfer *transfer, uint32_t wait_ms, bool *done)
+plait_status plait_kv_transfer_test(plait_kv_transfer *transfer, uint32_t wait_ms, bool *done)
 {
     plait_status status = done == NULL ? fail_null("done") : check_transfer(transfer);
     if (status == PLAIT_OK)
@@ -362,7 +363,7 @@ plait_status plait_kv_test(plait_kv_transfer *transfer, uint32_t wait_ms, bool *
     return api_result(__func__, status);
 }
 
-plait_status plait_kv_cancel(plait_kv_transfer *transfer)
+plait_status plait_kv_transfer_cancel(plait_kv_transfer *transfer)
 {
     const plait_status status = check_transfer(transfer);
     if (status == PLAIT_OK)

@@ -98,7 +98,7 @@ static bool claim_root(const root_fields *root)
 
 static const char *role_name(uint32_t role)
 {
-    return role == PLAIT_SENDER ? "sender" : "receiver";
+    return role == PLAIT_PAIR_SENDER ? "sender" : "receiver";
 }
 
 static plait_pair *pair_of(channel *ch)
@@ -155,7 +155,7 @@ static plait_status requested(channel *ch, const request *asked)
     plait_pair *pair = pair_of(ch);
     const pair_request *what = asked->body;
     if (asked->bytes < sizeof(*what) ||
-        asked->is_source != (pair->hub.identity.role == PLAIT_SENDER))
+        asked->is_source != (pair->hub.identity.role == PLAIT_PAIR_SENDER))
         return fail(PLAIT_ERR_USAGE, "a pair carries bytes only from its sender to its receiver");
     return what->kind == PAIR_MESSAGE && !asked->is_source ? calls_hear_message(pair, asked)
                                                            : segments_serve(ch, asked);
@@ -249,11 +249,12 @@ static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
     if (out == NULL)
         return fail_null("out");
     *out = NULL;
-    if (role != PLAIT_SENDER && role != PLAIT_RECEIVER)
-        return fail(PLAIT_ERR_ARG,
-                    "%d is not a role; use PLAIT_SENDER or PLAIT_RECEIVER, and two pairs to send "
-                    "both ways",
-                    (int)role);
+    if (role != PLAIT_PAIR_SENDER && role != PLAIT_PAIR_RECEIVER)
+        return fail(
+            PLAIT_ERR_ARG,
+            "%d is not a role; use PLAIT_PAIR_SENDER or PLAIT_PAIR_RECEIVER, and two pairs to send "
+            "both ways",
+            (int)role);
     plait_pair_options options = PLAIT_PAIR_OPTIONS_INIT;
     root_fields root;
     plait_status status = comm_prepare_process();

@@ -182,7 +182,7 @@ static call *create(plait_pair *pair, pair_request what, flow *draft)
     c->pair = pair;
     c->what = what;
     c->own = *draft;
-    c->own.is_source = pair->hub.identity.role == PLAIT_SENDER;
+    c->own.is_source = pair->hub.identity.role == PLAIT_PAIR_SENDER;
     c->own.has_checksum = pair->has_checksum;
     c->own.ended = own_flow_ended;
     *draft = (flow){0};
@@ -192,7 +192,7 @@ static call *create(plait_pair *pair, pair_request what, flow *draft)
 
 static plait_status enqueue(plait_pair *pair, pair_request what, flow *draft, plait_stream *stream)
 {
-    const bool sends = pair->hub.identity.role == PLAIT_SENDER;
+    const bool sends = pair->hub.identity.role == PLAIT_PAIR_SENDER;
     bounce *b = NULL;
     plait_status status = stream_check(stream);
     if (status == PLAIT_OK && device_is_accelerator(plait_stream_device(stream)))
@@ -248,7 +248,7 @@ static plait_status pass_message(plait_pair *pair, plait_pair_role role, const v
                                  size_t count, plait_dtype type, plait_stream *stream)
 {
     span memory;
-    plait_status status = pair_check(pair, role, role == PLAIT_SENDER ? "send" : "receive");
+    plait_status status = pair_check(pair, role, role == PLAIT_PAIR_SENDER ? "send" : "receive");
     if (status == PLAIT_OK)
         status = call_read_buffer(buffer, count, type, &memory);
     if (status != PLAIT_OK)
@@ -256,8 +256,8 @@ static plait_status pass_message(plait_pair *pair, plait_pair_role role, const v
 
     const pair_request what = {PAIR_MESSAGE, type, count};
     flow draft = {.view = {.spans = allocate(sizeof(span)), .span_count = 1}};
-    pair_request *body = role == PLAIT_SENDER ? flow_prepare(&draft, sizeof(what)) : NULL;
-    if (draft.view.spans == NULL || (role == PLAIT_SENDER && body == NULL)) {
+    pair_request *body = role == PLAIT_PAIR_SENDER ? flow_prepare(&draft, sizeof(what)) : NULL;
+    if (draft.view.spans == NULL || (role == PLAIT_PAIR_SENDER && body == NULL)) {
         flow_discard(&draft);
         return PLAIT_ERR_NOMEM;
     }
@@ -270,11 +270,12 @@ static plait_status pass_message(plait_pair *pair, plait_pair_role role, const v
 plait_status plait_pair_send(plait_pair *pair, const void *buffer, size_t count, plait_dtype type,
                              plait_stream *stream)
 {
-    return api_result(__func__, pass_message(pair, PLAIT_SENDER, buffer, count, type, stream));
+    return api_result(__func__, pass_message(pair, PLAIT_PAIR_SENDER, buffer, count, type, stream));
 }
 
 plait_status plait_pair_recv(plait_pair *pair, void *buffer, size_t count, plait_dtype type,
                              plait_stream *stream)
 {
-    return api_result(__func__, pass_message(pair, PLAIT_RECEIVER, buffer, count, type, stream));
+    return api_result(__func__,
+                      pass_message(pair, PLAIT_PAIR_RECEIVER, buffer, count, type, stream));
 }

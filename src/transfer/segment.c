@@ -80,7 +80,7 @@ static plait_status check_range(const descriptor *d, const range *r, bool writes
                     "%" PRIu64 " bytes at %#" PRIx64 " are not inside the segment of %" PRIu64
                     " bytes at %#" PRIx64 "; keep each entry within one segment",
                     r->bytes, r->address, d->bytes, d->address);
-    if (d->access == (writes ? PLAIT_READ_ONLY : PLAIT_WRITE_ONLY))
+    if (d->access == (writes ? PLAIT_ACCESS_READ_ONLY : PLAIT_ACCESS_WRITE_ONLY))
         return fail(PLAIT_ERR_ARG,
                     "the segment at %#" PRIx64 " is %s; have its owner register it otherwise",
                     d->address, writes ? "read-only" : "write-only");
@@ -102,11 +102,12 @@ static plait_status register_memory(void *memory, size_t bytes, plait_access acc
         return fail_null(out == NULL ? "out" : "memory");
     if (bytes == 0 || bytes > UINTPTR_MAX - (uintptr_t)memory)
         return fail(PLAIT_ERR_ARG, "`bytes` is %zu; pass the size of the memory", bytes);
-    if ((unsigned)access > PLAIT_WRITE_ONLY)
-        return fail(PLAIT_ERR_ARG,
-                    "%d is not a segment's access; use PLAIT_READ_WRITE, PLAIT_READ_ONLY or "
-                    "PLAIT_WRITE_ONLY",
-                    (int)access);
+    if ((unsigned)access > PLAIT_ACCESS_WRITE_ONLY)
+        return fail(
+            PLAIT_ERR_ARG,
+            "%d is not a segment's access; use PLAIT_ACCESS_READ_WRITE, PLAIT_ACCESS_READ_ONLY or "
+            "PLAIT_ACCESS_WRITE_ONLY",
+            (int)access);
     const plait_status status = comm_prepare_process();
     if (status != PLAIT_OK)
         return status;
@@ -309,8 +310,8 @@ static plait_status run_batch(plait_pair *pair, bool writes, const plait_batch_e
                               size_t count, plait_stream *stream)
 {
     size_t buffers;
-    plait_status status = writes ? pair_check(pair, PLAIT_SENDER, "write segments")
-                                 : pair_check(pair, PLAIT_RECEIVER, "read segments");
+    plait_status status = writes ? pair_check(pair, PLAIT_PAIR_SENDER, "write segments")
+                                 : pair_check(pair, PLAIT_PAIR_RECEIVER, "read segments");
     if (status != PLAIT_OK || (status = count_buffers(entries, count, &buffers)) != PLAIT_OK)
         return status;
 

@@ -48,7 +48,8 @@ static void a_pair_moves_device_memory(player *me)
     if (me->rank == 0)
         OK(plait_pair_root_create(&root));
     share(me, 0, &root, sizeof(root));
-    OK(plait_pair_create(&root, me->rank == 0 ? PLAIT_SENDER : PLAIT_RECEIVER, NULL, &pair));
+    OK(plait_pair_create(&root, me->rank == 0 ? PLAIT_PAIR_SENDER : PLAIT_PAIR_RECEIVER, NULL,
+                         &pair));
 
     const int32_t *input = new_numbers(device, 5, 3);
     void *memory = new_memory(device, BYTES);
@@ -76,7 +77,7 @@ static void paged_blocks_are_pulled(player *me)
         double_fail("cuModuleLoadData", 0, CUDA_NO_COMPILER);
     plait_device *device = test_device();
     const size_t block = me->variant == UNALIGNED ? 1000 : 1040, bytes = BLOCKS * block;
-    const plait_kv_key key = {.kind = PLAIT_KV_BLOCKS};
+    const plait_kv_key key = {.kind = PLAIT_KV_KEY_BLOCKS};
     const plait_kv_options options = {
         .size = sizeof(options), .id = me->rank, .listen = "127.0.0.1:0", .devices = &device};
     const plait_kv_cache_desc desc = {.size = sizeof(desc),
@@ -99,7 +100,7 @@ static void paged_blocks_are_pulled(player *me)
     fill_pattern(expected, bytes, me->rank);
     fill_pattern(theirs, bytes, 1);
     OK(plait_kv_create(&options, &engine));
-    OK(plait_kv_allocate(engine, &desc, &key, 1, NULL, &move.cache));
+    OK(plait_kv_alloc_cache(engine, &desc, &key, 1, NULL, &move.cache));
     OK(plait_kv_tensor(engine, move.cache, 0, 0, &memory));
     OK(plait_device_copy(device, memory, bytes, expected, bytes, PLAIT_COPY_HOST_TO_DEVICE, NULL));
     OK(plait_kv_describe(engine, &info));

@@ -85,7 +85,7 @@ static void a_forced_destroy_does_not_wait(player *me)
     OK(plait_stream_call(stream, add_one, &calls));
     let_others_wait();
     const int threads = count_threads();
-    OK(plait_stream_destroy_force(stream));
+    OK(plait_stream_force_destroy(stream));
     CHECK_EQUAL(calls, 0);
     sem_post(&gate);
     EVENTUALLY(count_threads() < threads);
@@ -95,8 +95,8 @@ static void a_forced_destroy_does_not_wait(player *me)
     OK(plait_stream_call(stream, add_one, &later));
     OK(plait_stream_destroy(stream));
     CHECK_EQUAL(later, 1);
-    OK(plait_stream_destroy_force(new_stream(device)));
-    OK(plait_stream_destroy_force(NULL));
+    OK(plait_stream_force_destroy(new_stream(device)));
+    OK(plait_stream_force_destroy(NULL));
 }
 
 static void a_forced_destroy_lets_a_wrapped_stream_finish(player *me)
@@ -109,7 +109,7 @@ static void a_forced_destroy_lets_a_wrapped_stream_finish(player *me)
         hold(stream, &gates[round]);
         OK(plait_stream_call(stream, add_one, &calls));
         FAILS(plait_device_reset(device), PLAIT_ERR_USAGE, "still has 1");
-        OK(plait_stream_destroy_force(stream));
+        OK(plait_stream_force_destroy(stream));
         CHECK_EQUAL(calls, round);
         sem_post(&gates[round]);
         EVENTUALLY(atomic_load(&calls) == round + 1);
@@ -282,7 +282,7 @@ static void a_forced_destroy_drops_blocking_callbacks(player *me)
     OK(plait_stream_callback(stream, add_one, &calls, PLAIT_CALLBACK_BLOCK));
     let_others_wait();
     const int threads = count_threads();
-    OK(plait_stream_destroy_force(stream));
+    OK(plait_stream_force_destroy(stream));
     EVENTUALLY(count_threads() < threads);
     FAILS(plait_callbacks_process(0, NULL), PLAIT_ERR_USAGE, "serves no stream");
     CHECK_EQUAL(calls, 0);

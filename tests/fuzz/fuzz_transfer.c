@@ -145,7 +145,7 @@ static void start_transfer(scene *s, input *in)
                                 .cache = 1 + (choices & 1),
                                 .local = some,
                                 .peer = PEER,
-                                .key = {.kind = PLAIT_KV_BLOCKS},
+                                .key = {.kind = PLAIT_KV_KEY_BLOCKS},
                                 .remote = some,
                                 .checksum = choices & 2,
                                 .layered = choices & 4};
@@ -166,13 +166,13 @@ static void take_step(scene *s, bool serves_segments, input *in)
         start_transfer(s, in);
         break;
     case 3:
-        plait_kv_layers_ready(s->transfer, take_byte(in) % 3, NULL);
+        plait_kv_transfer_layers_ready(s->transfer, take_byte(in) % 3, NULL);
         break;
     case 4:
-        plait_kv_cancel(s->transfer);
+        plait_kv_transfer_cancel(s->transfer);
         break;
     case 5:
-        plait_kv_unregister(s->engine, 1 + take_byte(in) % 2);
+        plait_kv_unregister_cache(s->engine, 1 + take_byte(in) % 2);
         plait_segment_unregister(&s->segment);
         break;
     default:
@@ -201,14 +201,15 @@ static void make_caches(scene *s)
         for (size_t t = 0; t < TENSORS; t++)
             REQUIRE((s->tensors[paged][t] = allocate(TENSOR_BYTES)) != NULL);
         desc.paged = paged;
-        const plait_kv_key key = {.kind = PLAIT_KV_REQUEST, .id = 1 + paged};
-        REQUIRE(plait_kv_register(s->engine, &desc, s->tensors[paged], NULL, 0, &id) == PLAIT_OK);
+        const plait_kv_key key = {.kind = PLAIT_KV_KEY_REQUEST, .id = 1 + paged};
+        REQUIRE(plait_kv_register_cache(s->engine, &desc, s->tensors[paged], NULL, 0, &id) ==
+                PLAIT_OK);
         REQUIRE(plait_kv_bind_key(s->engine, id, 0, &key, NULL) == PLAIT_OK);
     }
-    REQUIRE(plait_kv_allocate(s->engine, &desc, &(plait_kv_key){.kind = PLAIT_KV_BLOCKS}, 1, NULL,
-                              &id) == PLAIT_OK);
-    REQUIRE(plait_segment_register(s->tensors[0][0], TENSOR_BYTES, PLAIT_READ_WRITE, &s->segment) ==
-            PLAIT_OK);
+    REQUIRE(plait_kv_alloc_cache(s->engine, &desc, &(plait_kv_key){.kind = PLAIT_KV_KEY_BLOCKS}, 1,
+                                 NULL, &id) == PLAIT_OK);
+    REQUIRE(plait_segment_register(s->tensors[0][0], TENSOR_BYTES, PLAIT_ACCESS_READ_WRITE,
+                                   &s->segment) == PLAIT_OK);
 }
 
 /* It says that it is local, so that it takes loans, from a first arena of a few pages. */

@@ -15,7 +15,7 @@ typedef struct paging {
     unsigned char *flat, *pinned; /* for the vendor's copies */
 } paging;
 
-static const plait_kv_key key = {.kind = PLAIT_KV_BLOCKS};
+static const plait_kv_key key = {.kind = PLAIT_KV_KEY_BLOCKS};
 
 static bool is_puller(const paging *p)
 {
@@ -66,7 +66,7 @@ static uint64_t new_cache(const paging *p, plait_kv_placement placement, size_t 
                                       .placement = placement,
                                       .paged = true};
     uint64_t cache;
-    OK(plait_kv_allocate(p->engine, &desc, &key, key_count, NULL, &cache));
+    OK(plait_kv_alloc_cache(p->engine, &desc, &key, key_count, NULL, &cache));
     return cache;
 }
 

@@ -45,7 +45,7 @@ static void prefill(plait_kv *engine, uint64_t request)
 {
     const plait_kv_cache_desc desc = describe(1, false);
     uint64_t cache;
-    const plait_status status = plait_kv_allocate(engine, &desc, NULL, 0, NULL, &cache);
+    const plait_status status = plait_kv_alloc_cache(engine, &desc, NULL, 0, NULL, &cache);
     if (status == PLAIT_ERR_NOMEM)
         return;
     OK(status);
@@ -55,15 +55,15 @@ static void prefill(plait_kv *engine, uint64_t request)
             words[i] = request + i * TENSORS + t;
     }
     const plait_kv_key_options lease = {.size = sizeof(lease), .lease_ms = LEASE_MS};
-    OK(plait_kv_bind_key(engine, cache, 0, &(plait_kv_key){.kind = PLAIT_KV_REQUEST, .id = request},
-                         &lease));
-    OK(plait_kv_deallocate(engine, cache));
+    OK(plait_kv_bind_key(engine, cache, 0,
+                         &(plait_kv_key){.kind = PLAIT_KV_KEY_REQUEST, .id = request}, &lease));
+    OK(plait_kv_free_cache(engine, cache));
 }
 
 void run_server(board *shared)
 {
     const plait_kv_options options = {.size = sizeof(options),
-                                      .role = PLAIT_KV_PREFILL,
+                                      .role = PLAIT_KV_ROLE_PREFILL,
                                       .listen = shared->address,
                                       .pools = {{.bytes = TENSOR_BYTES * TENSORS * 8}},
                                       .events = true};
@@ -114,9 +114,9 @@ static plait_status conclude(client *c, plait_kv_transfer *transfer, bool cancel
     if (cancels)
         sleep_seconds((double)random_below(&c->random, 1500) * 1e-6);
     else
-        plait_kv_test(transfer, 10 * PATIENCE_MS, &done);
-    OK(plait_kv_cancel(transfer));
-    const plait_status status = plait_kv_wait(transfer);
+        plait_kv_transfer_test(transfer, 10 * PATIENCE_MS, &done);
+    OK(plait_kv_transfer_cancel(transfer));
+    const plait_status status = plait_kv_transfer_wait(transfer);
     plait_kv_transfer_free(transfer);
     CHECK(status == PLAIT_OK || status == PLAIT_ERR_PEER || status == PLAIT_ERR_ABORTED ||
           status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_NOT_FOUND);
@@ -150,7 +150,7 @@ static bool fetch(client *c, uint64_t request)
     const plait_kv_move move = {.size = sizeof(move),
                                 .cache = c->cache,
                                 .local = {.blocks = blocks, .block_count = BLOCKS},
-                                .key = {.kind = PLAIT_KV_REQUEST, .id = request},
+                                .key = {.kind = PLAIT_KV_KEY_REQUEST, .id = request},
                                 .timeout_ms = random_below(&c->random, 2) ? PATIENCE_MS : 0,
                                 .checksum = random_below(&c->random, 2)}; /* so, by the ring */
     check_untouched(c);
@@ -170,13 +170,13 @@ void run_client(board *shared, int number, uint64_t seed)
 {
     const plait_kv_options options = {.size = sizeof(options),
                                       .id = number,
-                                      .role = PLAIT_KV_DECODE,
+                                      .role = PLAIT_KV_ROLE_DECODE,
                                       .link = number == 1 ? PLAIT_LINK_NETWORK : PLAIT_LINK_AUTO,
                                       .events = true};
     const plait_kv_cache_desc desc = describe(BLOCKS, true);
     client c = {.random = seed};
     OK(plait_kv_create(&options, &c.engine));
-    OK(plait_kv_allocate(c.engine, &desc, NULL, 0, NULL, &c.cache));
+    OK(plait_kv_alloc_cache(c.engine, &desc, NULL, 0, NULL, &c.cache));
     wipe(&c);
     for (uint64_t turn = 0; !shared->is_over; turn++) {
         if (info_of(c.engine).links == 0) {

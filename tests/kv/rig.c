@@ -115,9 +115,9 @@ image *new_cache(rig *r, plait_kv_cache_desc desc, uint64_t seed)
                 addresses[i] = allocate(1, made->tensor_bytes);
             keep(r, addresses[i], device != NULL);
         }
-        OK(plait_kv_register(r->engine, &desc, addresses, NULL, 0, &made->cache));
+        OK(plait_kv_register_cache(r->engine, &desc, addresses, NULL, 0, &made->cache));
     } else {
-        OK(plait_kv_allocate(r->engine, &desc, NULL, 0, NULL, &made->cache));
+        OK(plait_kv_alloc_cache(r->engine, &desc, NULL, 0, NULL, &made->cache));
     }
     store(r, made);
     return made;
@@ -130,7 +130,7 @@ void bind_key(const rig *r, const image *cache, size_t slot, plait_kv_key key)
 
 void drop_cache(const rig *r, const image *cache)
 {
-    OK((r->registers ? plait_kv_unregister : plait_kv_deallocate)(r->engine, cache->cache));
+    OK((r->registers ? plait_kv_unregister_cache : plait_kv_free_cache)(r->engine, cache->cache));
 }
 
 /* The doubles let a test see device memory as it is, without waiting for any stream. */
@@ -221,7 +221,7 @@ plait_kv_event await_event(const rig *r, plait_kv_event_kind kind)
 
 plait_status finish(plait_kv_transfer *transfer)
 {
-    const plait_status status = plait_kv_wait(transfer);
+    const plait_status status = plait_kv_transfer_wait(transfer);
     plait_kv_transfer_free(transfer);
     return status;
 }

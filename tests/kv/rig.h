@@ -48,10 +48,10 @@ void rig_close(rig *r);
     ((plait_kv_cache_desc){sizeof(plait_kv_cache_desc), count, PLAIT_U16, SHAPE(__VA_ARGS__),      \
                            .paged = true})
 
-#define REQUEST(number) ((plait_kv_key){.kind = PLAIT_KV_REQUEST, .id = (number)})
-#define PREFIX(number) ((plait_kv_key){.kind = PLAIT_KV_PREFIX, .id = (number)})
-#define BY_ID(number) ((plait_kv_key){.kind = PLAIT_KV_BY_ID, .id = (number)})
-#define BLOCKS_KEY ((plait_kv_key){.kind = PLAIT_KV_BLOCKS})
+#define REQUEST(number) ((plait_kv_key){.kind = PLAIT_KV_KEY_REQUEST, .id = (number)})
+#define PREFIX(number) ((plait_kv_key){.kind = PLAIT_KV_KEY_PREFIX, .id = (number)})
+#define BY_ID(number) ((plait_kv_key){.kind = PLAIT_KV_KEY_BY_ID, .id = (number)})
+#define BLOCKS_KEY ((plait_kv_key){.kind = PLAIT_KV_KEY_BLOCKS})
 
 #define LIST(...) ((const uint64_t[]){__VA_ARGS__})
 #define BLOCKS(...) .blocks = LIST(__VA_ARGS__), .block_count = COUNT_OF(LIST(__VA_ARGS__))

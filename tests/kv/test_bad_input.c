@@ -20,9 +20,9 @@ static void bad_moves_change_nothing(player *me)
     descs[WIDE] = PAGED(4, 8, 10, 6);
     descs[OTHER_TYPE].type = PLAIT_BF16;
     descs[FEWER].tensors = 2;
-    descs[READ_ONLY].access = PLAIT_READ_ONLY;
-    descs[WRITE_ONLY].access = PLAIT_WRITE_ONLY;
-    descs[PRIVATE].access = PLAIT_NO_ACCESS;
+    descs[READ_ONLY].access = PLAIT_ACCESS_READ_ONLY;
+    descs[WRITE_ONLY].access = PLAIT_ACCESS_WRITE_ONLY;
+    descs[PRIVATE].access = PLAIT_ACCESS_NONE;
     image *caches[CACHES];
     for (int i = PAGES; i < CACHES; i++)
         caches[i] = new_cache(&r, descs[i], 10 * i + me->rank);
@@ -84,8 +84,8 @@ static void bad_moves_change_nothing(player *me)
 
         FAILS(PULL(.cache = ROWS, .key = REQUEST(6)), PLAIT_ERR_NOT_FOUND, "request 6");
         FAILS(PULL(.cache = ROWS, .key = PREFIX(5)), PLAIT_ERR_NOT_FOUND, "prefix 5");
-        FAILS(PULL(.cache = ROWS, .key = {PLAIT_KV_REQUEST, 5, .model = 1}), PLAIT_ERR_NOT_FOUND,
-              "model 1");
+        FAILS(PULL(.cache = ROWS, .key = {PLAIT_KV_KEY_REQUEST, 5, .model = 1}),
+              PLAIT_ERR_NOT_FOUND, "model 1");
         FAILS(PULL(.cache = ROWS, .key = BY_ID(99)), PLAIT_ERR_NOT_FOUND, "cache 99");
         FAILS(PULL(.cache = 99, .key = REQUEST(5)), PLAIT_ERR_NOT_FOUND, "cache 99");
         FAILS(PULL(SLOT_5, .peer = 7), PLAIT_ERR_NOT_LINKED, "engine 7");
@@ -109,7 +109,7 @@ static plait_status try_allocate(const rig *r, plait_kv_cache_desc desc, const p
                                  size_t count)
 {
     uint64_t id = 1;
-    const plait_status status = plait_kv_allocate(r->engine, &desc, keys, count, NULL, &id);
+    const plait_status status = plait_kv_alloc_cache(r->engine, &desc, keys, count, NULL, &id);
     CHECK((status == PLAIT_OK) == (id != 0));
     return status;
 }
@@ -133,7 +133,7 @@ static void bad_caches_take_nothing(player *me)
     FAILS(try_allocate(&r, SLOTS(2, 3, 8), keys + 4, 1), PLAIT_ERR_ARG, "paged");
     FAILS(try_allocate(&r, SLOTS(17, 3, 8), keys, 2), PLAIT_ERR_NOMEM, "pool of 16384");
     uint64_t id;
-    FAILS(plait_kv_register(r.engine, &SLOTS(2, 1), (void *[]){&id, NULL}, NULL, 0, &id),
+    FAILS(plait_kv_register_cache(r.engine, &SLOTS(2, 1), (void *[]){&id, NULL}, NULL, 0, &id),
           PLAIT_ERR_ARG, "address 1");
     const plait_kv_info info = info_of(&r);
     CHECK(info.caches + info.keys + info.used_bytes[0] == 0 && info.pool_bytes[0] == 16 * KIB);
@@ -143,7 +143,7 @@ static void bad_caches_take_nothing(player *me)
     FAILS(plait_kv_tensor(r.engine, 1, 0, 1, &tensor), PLAIT_ERR_ARG, "tensor 1");
     FAILS(plait_kv_bind_key(r.engine, 1, 2, &REQUEST(2), NULL), PLAIT_ERR_ARG, "slot 2");
     FAILS(plait_kv_bind_key(r.engine, 1, 0, &REQUEST(2), NULL), PLAIT_ERR_EXISTS, "request 1");
-    FAILS(plait_kv_unregister(r.engine, 1), PLAIT_ERR_ARG, "deallocate");
+    FAILS(plait_kv_unregister_cache(r.engine, 1), PLAIT_ERR_ARG, "deallocate");
     rig_close(&r);
 }
 
@@ -155,7 +155,7 @@ static void bad_engines_are_not_made(player *me)
     rig r = rig_open_alone(me, (plait_kv_options){0});
     const int descriptors = count_descriptors();
     plait_kv *other;
-    FAILS(CREATE(.role = PLAIT_KV_PREFILL), PLAIT_ERR_ARG, "must listen");
+    FAILS(CREATE(.role = PLAIT_KV_ROLE_PREFILL), PLAIT_ERR_ARG, "must listen");
     FAILS(CREATE(.role = 9), PLAIT_ERR_ARG, "role");
     FAILS(CREATE(.listen = "127.0.0.1"), PLAIT_ERR_ARG, "host:port");
     FAILS(CREATE(.listen = r.address), PLAIT_ERR_SYSTEM, r.address, "in use");
@@ -167,8 +167,8 @@ static void bad_engines_are_not_made(player *me)
     OK(plait_kv_create(NULL, &other));
     FAILS(plait_kv_next_event(other, 0, &(plait_kv_event){0}), PLAIT_ERR_USAGE, "`events`");
     OK(plait_kv_destroy(other));
-    FAILS(plait_kv_deallocate(NULL, 1), PLAIT_ERR_ARG, "`engine`");
-    FAILS(plait_kv_wait(NULL), PLAIT_ERR_ARG, "`transfer`");
+    FAILS(plait_kv_free_cache(NULL, 1), PLAIT_ERR_ARG, "`engine`");
+    FAILS(plait_kv_transfer_wait(NULL), PLAIT_ERR_ARG, "`transfer`");
 
     const pid_t child = fork();
     if (child == 0) {

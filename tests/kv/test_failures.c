@@ -10,7 +10,7 @@
 #define SMALL SLOTS(2, 1, 100)
 
 static const plait_kv_move pull_request = {
-    .size = sizeof(plait_kv_move), .cache = 1, .key = {.kind = PLAIT_KV_REQUEST, .id = 1}};
+    .size = sizeof(plait_kv_move), .cache = 1, .key = {.kind = PLAIT_KV_KEY_REQUEST, .id = 1}};
 
 static void send_requests_to_frozen_owner(const rig *r)
 {
@@ -148,8 +148,8 @@ static void cancel_needs_no_help_and_is_final(player *me)
         freeze_rank(me, 0);
         thaw_rank(me, 1);
     } else if (me->rank == 1) {
-        OK(plait_kv_cancel(pull));
-        OK(plait_kv_cancel(pull));
+        OK(plait_kv_transfer_cancel(pull));
+        OK(plait_kv_transfer_cancel(pull));
         store(&r, cache);
         FAILS(finish(pull), PLAIT_ERR_ABORTED, "cancelled");
         plait_kv_move hurried = pull_request;
@@ -228,7 +228,7 @@ static plait_status pull_with_damage(rig *r, damage kind)
     move.local.slot = 1;
     plait_kv_transfer *pull;
     OK(plait_kv_pull(r->engine, &move, &pull));
-    plait_kv_wait(pull);
+    plait_kv_transfer_wait(pull);
     OK(plait_kv_force_unlink(r->engine, 0));
     return finish(pull);
 }

@@ -13,7 +13,8 @@ static void pass_a_message(player *me)
     share(me, 0, &root, sizeof(root));
     plait_pair *pair;
     int number = me->rank;
-    OK(plait_pair_create(&root, me->rank == 1 ? PLAIT_SENDER : PLAIT_RECEIVER, NULL, &pair));
+    OK(plait_pair_create(&root, me->rank == 1 ? PLAIT_PAIR_SENDER : PLAIT_PAIR_RECEIVER, NULL,
+                         &pair));
     CHECK_EQUAL(plait_pair_link(pair), PLAIT_LINK_NETWORK);
     OK(me->rank == 1 ? plait_pair_send(pair, &number, 1, PLAIT_I32, NULL)
                      : plait_pair_recv(pair, &number, 1, PLAIT_I32, NULL));

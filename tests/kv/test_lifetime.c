@@ -10,9 +10,9 @@ static void an_unpulled_key_frees_its_memory(player *me)
     rig r = rig_open_alone(me, (plait_kv_options){.pools = {{.bytes = MIB}}});
     uint64_t id;
     const plait_kv_key keys[] = {REQUEST(1), PREFIX(2), REQUEST(3)};
-    OK(plait_kv_allocate(r.engine, &SLOTS(2, 3, 8), keys, 3, KEY_OPTIONS(.lease_ms = HOUR_MS),
-                         &id));
-    OK(plait_kv_deallocate(r.engine, id));
+    OK(plait_kv_alloc_cache(r.engine, &SLOTS(2, 3, 8), keys, 3, KEY_OPTIONS(.lease_ms = HOUR_MS),
+                            &id));
+    OK(plait_kv_free_cache(r.engine, id));
     OK(plait_kv_renew_key(r.engine, &keys[2], 0));
     for (int i = 1; i >= 0; i--) {
         OK(plait_kv_renew_key(r.engine, &keys[i], 5));
@@ -93,7 +93,7 @@ static void removing_a_ticket_stops_a_push(player *me)
                          MOVE(.cache = 1, .local = {BLOCKS(0)}, .peer = 1, .key = REQUEST(4),
                               .remote = {BLOCKS(1)}, .layered = true),
                          &push));
-        OK(plait_kv_layers_ready(push, 1, NULL));
+        OK(plait_kv_transfer_layers_ready(push, 1, NULL));
     } else {
         EVENTUALLY(info_of(&r).transfers_open == 1);
         OK(plait_kv_remove_key(r.engine, &REQUEST(4)));
@@ -102,7 +102,7 @@ static void removing_a_ticket_stops_a_push(player *me)
     }
     meet(me);
     if (me->rank == 0) {
-        OK(plait_kv_layers_ready(push, 2, NULL));
+        OK(plait_kv_transfer_layers_ready(push, 2, NULL));
         FAILS(finish(push), PLAIT_ERR_NOT_FOUND, "request 4", "removed during");
         OK(plait_kv_check_link(r.engine, 1, 0));
     }

@@ -114,7 +114,8 @@ static void the_ends_must_allow_one_kind_of_link(player *me)
 static void roles_limit_calls_until_they_switch(player *me)
 {
     const bool prefills = me->rank == 0;
-    rig r = rig_open(me, (plait_kv_options){.role = prefills ? PLAIT_KV_PREFILL : PLAIT_KV_DECODE});
+    rig r = rig_open(
+        me, (plait_kv_options){.role = prefills ? PLAIT_KV_ROLE_PREFILL : PLAIT_KV_ROLE_DECODE});
     const image *cache = new_cache(&r, SLOTS(1, 1, 8), me->rank);
     const plait_kv_move *move = MOVE(.cache = 1, .peer = !me->rank, .key = BY_ID(1));
     if (prefills) {
@@ -127,13 +128,13 @@ static void roles_limit_calls_until_they_switch(player *me)
         FAILS(plait_kv_bind_key(r.engine, 1, 0, &REQUEST(1), NULL), PLAIT_ERR_USAGE, "bind");
         FAILS(plait_kv_listen(r.engine, "127.0.0.1:0"), PLAIT_ERR_USAGE, "listen");
     }
-    FAILS(plait_kv_switch_role(r.engine, PLAIT_KV_MIXED, NULL), PLAIT_ERR_EXISTS, "unlink");
+    FAILS(plait_kv_switch_role(r.engine, PLAIT_KV_ROLE_MIXED, NULL), PLAIT_ERR_EXISTS, "unlink");
     meet(me);
     if (!prefills)
         OK(plait_kv_unlink(r.engine, 0, 0));
     meet(me);
 
-    OK(plait_kv_switch_role(r.engine, prefills ? PLAIT_KV_DECODE : PLAIT_KV_PREFILL,
+    OK(plait_kv_switch_role(r.engine, prefills ? PLAIT_KV_ROLE_DECODE : PLAIT_KV_ROLE_PREFILL,
                             prefills ? NULL : "127.0.0.1:0"));
     plait_kv_info info = info_of(&r);
     CHECK((info.address[0] == '\0') == prefills);

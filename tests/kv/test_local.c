@@ -89,9 +89,9 @@ static void a_pool_refuses_only_what_fits_nowhere(player *me)
     rig r = rig_open_alone(me, (plait_kv_options){.pools = {{POOL_PAGES * KIB, KIB}}});
     void *base, *memory;
     uint64_t whole, seed = 1;
-    OK(plait_kv_allocate(r.engine, &SLOTS(1, POOL_PAGES, KIB / 2), NULL, 0, NULL, &whole));
+    OK(plait_kv_alloc_cache(r.engine, &SLOTS(1, POOL_PAGES, KIB / 2), NULL, 0, NULL, &whole));
     OK(plait_kv_tensor(r.engine, whole, 0, 0, &base));
-    OK(plait_kv_deallocate(r.engine, whole));
+    OK(plait_kv_free_cache(r.engine, whole));
 
     bool taken[POOL_PAGES] = {false};
     struct {
@@ -101,14 +101,14 @@ static void a_pool_refuses_only_what_fits_nowhere(player *me)
     for (int step = 0; step < 20000; step++) {
         const size_t i = random_below(&seed, COUNT_OF(held));
         if (held[i].id != 0) {
-            OK(plait_kv_deallocate(r.engine, held[i].id));
+            OK(plait_kv_free_cache(r.engine, held[i].id));
             flip_pages(taken, held[i].first, held[i].pages, false);
             held[i].id = 0;
             continue;
         }
         held[i].pages = 1 + random_below(&seed, 30);
-        CHECK_EQUAL(plait_kv_allocate(r.engine, &SLOTS(1, held[i].pages * KIB / 2 - 7), NULL, 0,
-                                      NULL, &held[i].id),
+        CHECK_EQUAL(plait_kv_alloc_cache(r.engine, &SLOTS(1, held[i].pages * KIB / 2 - 7), NULL, 0,
+                                         NULL, &held[i].id),
                     held[i].pages <= longest_gap(taken) ? PLAIT_OK : PLAIT_ERR_NOMEM);
         if (held[i].id == 0)
             continue;

@@ -7,7 +7,7 @@
 
 enum { SEEDS = 8, STEPS = 1200 };
 enum { TENSORS = 4, SLOTS = 3, POOL_CACHES = 5, NAMES = 5, ALL_LAYERS = 3 };
-enum { KEYS = (PLAIT_KV_BLOCKS + 1) * NAMES };
+enum { KEYS = (PLAIT_KV_KEY_BLOCKS + 1) * NAMES };
 
 typedef struct model_cache {
     bool exists, has_handle, is_paged, is_registered;
@@ -38,9 +38,9 @@ static size_t pick(model *m, size_t limit)
 
 static plait_kv_key pick_name(model *m, plait_kv_key_kind highest)
 {
-    const plait_kv_key_kind kind = pick(m, 2) ? PLAIT_KV_REQUEST : 1 + pick(m, highest);
-    return kind == PLAIT_KV_BLOCKS ? (plait_kv_key){.kind = kind, .model = pick(m, NAMES)}
-                                   : (plait_kv_key){.kind = kind, .id = pick(m, NAMES)};
+    const plait_kv_key_kind kind = pick(m, 2) ? PLAIT_KV_KEY_REQUEST : 1 + pick(m, highest);
+    return kind == PLAIT_KV_KEY_BLOCKS ? (plait_kv_key){.kind = kind, .model = pick(m, NAMES)}
+                                       : (plait_kv_key){.kind = kind, .id = pick(m, NAMES)};
 }
 
 /* Mostly one that exists. */
@@ -90,8 +90,8 @@ static size_t count_caches(const model *m, bool or_registered)
 
 static model_key *request_of_slot(model *m, uint64_t id, size_t slot)
 {
-    for (model_key *k = m->keys + (size_t)PLAIT_KV_REQUEST * NAMES;
-         k < m->keys + (size_t)PLAIT_KV_REQUEST * NAMES + NAMES; k++)
+    for (model_key *k = m->keys + (size_t)PLAIT_KV_KEY_REQUEST * NAMES;
+         k < m->keys + (size_t)PLAIT_KV_KEY_REQUEST * NAMES + NAMES; k++)
         if (k->cache == id && k->slot == slot && !m->caches[id].is_paged)
             return k;
     return NULL;
@@ -131,7 +131,7 @@ static void make_cache(model *m)
     for (size_t i = 0; i < count; i++) {
         if (pick(m, 4) == 0)
             continue;
-        names[i] = pick_name(m, c->is_paged ? PLAIT_KV_BLOCKS : PLAIT_KV_PREFIX);
+        names[i] = pick_name(m, c->is_paged ? PLAIT_KV_KEY_BLOCKS : PLAIT_KV_KEY_PREFIX);
         clashes |= entry_of(m, names[i])->cache != 0;
         for (size_t earlier = 0; earlier < i; earlier++)
             clashes |= entry_of(m, names[earlier]) == entry_of(m, names[i]);
@@ -142,8 +142,9 @@ static void make_cache(model *m)
     const bool is_full = !c->is_registered && count_caches(m, false) == POOL_CACHES;
     uint64_t got;
     if (!agrees(m,
-                c->is_registered ? plait_kv_register(m->owner, &desc, tensors, names, count, &got)
-                                 : plait_kv_allocate(m->owner, &desc, names, count, NULL, &got),
+                c->is_registered
+                    ? plait_kv_register_cache(m->owner, &desc, tensors, names, count, &got)
+                    : plait_kv_alloc_cache(m->owner, &desc, names, count, NULL, &got),
                 is_full   ? PLAIT_ERR_NOMEM
                 : clashes ? PLAIT_ERR_EXISTS
                           : PLAIT_OK))
@@ -151,7 +152,7 @@ static void make_cache(model *m)
     CHECK_EQUAL(got, ++m->last_id);
     c->exists = true;
     for (size_t i = 0; i < count; i++)
-        if (names[i].kind != PLAIT_KV_NO_KEY)
+        if (names[i].kind != PLAIT_KV_KEY_NONE)
             *entry_of(m, names[i]) = (model_key){id, i, c->is_registered, 0};
     for (size_t t = 0; t < TENSORS; t++) {
         OK(plait_kv_tensor(m->owner, id, 0, t, &tensors[t]));
@@ -164,7 +165,7 @@ static void deallocate(model *m)
 {
     const uint64_t id = pick_id(m);
     model_cache *c = &m->caches[id];
-    if (!agrees(m, plait_kv_deallocate(m->owner, id),
+    if (!agrees(m, plait_kv_free_cache(m->owner, id),
                 c->exists && c->has_handle ? PLAIT_OK : PLAIT_ERR_NOT_FOUND) ||
         c->is_registered)
         return;
@@ -176,7 +177,7 @@ static void unregister(model *m)
 {
     const uint64_t id = pick_id(m);
     const model_cache *c = &m->caches[id];
-    if (agrees(m, plait_kv_unregister(m->owner, id),
+    if (agrees(m, plait_kv_unregister_cache(m->owner, id),
                !c->exists         ? PLAIT_ERR_NOT_FOUND
                : c->is_registered ? PLAIT_OK
                                   : PLAIT_ERR_ARG))
@@ -187,10 +188,10 @@ static void bind_key(model *m)
 {
     const uint64_t id = pick_id(m);
     const model_cache *c = &m->caches[id];
-    const plait_kv_key name = pick_name(m, c->is_paged ? PLAIT_KV_BLOCKS : PLAIT_KV_PREFIX);
+    const plait_kv_key name = pick_name(m, c->is_paged ? PLAIT_KV_KEY_BLOCKS : PLAIT_KV_KEY_PREFIX);
     const size_t slot = c->is_paged ? 0 : pick(m, SLOTS);
-    const bool clashes = entry_of(m, name)->cache != 0 ||
-                         (name.kind == PLAIT_KV_REQUEST && request_of_slot(m, id, slot) != NULL);
+    const bool clashes = entry_of(m, name)->cache != 0 || (name.kind == PLAIT_KV_KEY_REQUEST &&
+                                                           request_of_slot(m, id, slot) != NULL);
     if (agrees(m, plait_kv_bind_key(m->owner, id, slot, &name, NULL),
                !c->exists ? PLAIT_ERR_NOT_FOUND
                : clashes  ? PLAIT_ERR_EXISTS
@@ -200,7 +201,7 @@ static void bind_key(model *m)
 
 static void remove_key(model *m)
 {
-    const plait_kv_key name = pick_name(m, PLAIT_KV_BLOCKS);
+    const plait_kv_key name = pick_name(m, PLAIT_KV_KEY_BLOCKS);
     model_key *k = entry_of(m, name);
     agrees(m, plait_kv_remove_key(m->owner, &name), PLAIT_OK);
     if (k->cache != 0 && !k->is_permanent)
@@ -210,8 +211,8 @@ static void remove_key(model *m)
 static void pull(model *m)
 {
     const bool by_id = pick(m, 3) == 0, is_spoilt = pick(m, 6) == 0;
-    const plait_kv_key name = by_id ? (plait_kv_key){.kind = PLAIT_KV_BY_ID, .id = pick_id(m)}
-                                    : pick_name(m, PLAIT_KV_BLOCKS);
+    const plait_kv_key name = by_id ? (plait_kv_key){.kind = PLAIT_KV_KEY_BY_ID, .id = pick_id(m)}
+                                    : pick_name(m, PLAIT_KV_KEY_BLOCKS);
     const uint64_t id = by_id ? name.id : entry_of(m, name)->cache;
     const bool is_paged = m->caches[id].is_paged;
     const uint64_t slot = by_id || is_paged ? pick(m, SLOTS) : entry_of(m, name)->slot;
@@ -237,9 +238,9 @@ static void pull(model *m)
     for (size_t t = 0; t < TENSORS; t++)
         CHECK_EQUAL(m->landing[t], is_done && layers >> t / 2 & 1 ? content(id, t, slot) : 0);
 
-    model_key *k = by_id                           ? request_of_slot(m, id, slot)
-                   : name.kind == PLAIT_KV_REQUEST ? entry_of(m, name)
-                                                   : NULL;
+    model_key *k = by_id                               ? request_of_slot(m, id, slot)
+                   : name.kind == PLAIT_KV_KEY_REQUEST ? entry_of(m, name)
+                                                       : NULL;
     if (is_done && k != NULL && !k->is_permanent && !move.keep_key &&
         (k->pulled_layers |= layers) == ALL_LAYERS)
         unbind(m, k);
@@ -271,7 +272,7 @@ static void open_engines(model *m)
     void *tensors[] = {m->landing, m->landing + 1, m->landing + 2, m->landing + 3};
     for (int paged = 0; paged < 2; paged++) {
         const plait_kv_cache_desc desc = describe(1, paged);
-        OK(plait_kv_register(m->reader, &desc, tensors, NULL, 0, &(uint64_t){0}));
+        OK(plait_kv_register_cache(m->reader, &desc, tensors, NULL, 0, &(uint64_t){0}));
     }
 }
 

@@ -206,7 +206,7 @@ static void pass_gate(void *gate)
 static bool has_ended(plait_kv_transfer *transfer, uint32_t wait_ms)
 {
     bool done;
-    OK(plait_kv_test(transfer, wait_ms, &done));
+    OK(plait_kv_transfer_test(transfer, wait_ms, &done));
     return done;
 }
 
@@ -231,16 +231,16 @@ static void layers_go_as_they_are_released(player *me)
             expect_bytes((spot){partial, 2 * layer, 0}, (spot){s.source, 2 * layer, 0}, 2,
                          partial->tensor_bytes);
             store(&s.rig, partial);
-            OK(plait_kv_layers_ready(push, layer + 1, NULL));
+            OK(plait_kv_transfer_layers_ready(push, layer + 1, NULL));
         }
-        FAILS(plait_kv_layers_ready(push, 4, NULL), PLAIT_ERR_ARG, "3 layers");
+        FAILS(plait_kv_transfer_layers_ready(push, 4, NULL), PLAIT_ERR_ARG, "3 layers");
 
         plait_stream *stream;
         sem_t gate;
         sem_init(&gate, 0, 0);
         OK(plait_stream_create(s.rig.devices[0], &stream));
         OK(plait_stream_call(stream, pass_gate, &gate));
-        OK(plait_kv_layers_ready(push, 3, stream));
+        OK(plait_kv_transfer_layers_ready(push, 3, stream));
         CHECK(!has_ended(push, 10));
         store(&s.rig, s.source);
         sem_post(&gate);

@@ -184,9 +184,9 @@ static void a_buffer_name_shares_the_stream(player *me)
     OK(plait_stream_create(r.device, &late));
     OK(plait_comm_set_stream(first, r.stream));
     OK(plait_comm_set_stream(second, late));
-    OK(plait_comm_get_stream(second, &got));
+    OK(plait_comm_stream(second, &got));
     CHECK(got == r.stream);
-    OK(plait_comm_get_stream(r.comm, &got));
+    OK(plait_comm_stream(r.comm, &got));
     CHECK(got != r.stream && got != late);
 
     const size_t count = me->variant == HCCL ? COUNT : LARGE;

@@ -71,7 +71,7 @@ static plait_pair_root share_root(const player *me, int maker)
 
 static plait_pair_role role_of(const player *me)
 {
-    return me->rank == 0 ? PLAIT_SENDER : PLAIT_RECEIVER;
+    return me->rank == 0 ? PLAIT_PAIR_SENDER : PLAIT_PAIR_RECEIVER;
 }
 
 static plait_pair *new_pair(const player *me, const plait_pair_options *options)
@@ -243,7 +243,8 @@ static void bad_meetings_say_why(player *me)
     plait_pair_root root = share_root(me, 0);
     plait_pair *pair;
     FAILS(plait_pair_create(&root, 2, NULL, &pair), PLAIT_ERR_ARG, "two pairs");
-    FAILS(plait_pair_create(&root, PLAIT_SENDER, NULL, &pair), PLAIT_ERR_MISMATCH, "both ends");
+    FAILS(plait_pair_create(&root, PLAIT_PAIR_SENDER, NULL, &pair), PLAIT_ERR_MISMATCH,
+          "both ends");
 
     root = share_root(me, 0);
     plait_pair_options options = PLAIT_PAIR_OPTIONS_INIT;
@@ -252,13 +253,13 @@ static void bad_meetings_say_why(player *me)
 
     OK(plait_pair_root_create(&root));
     options.timeout_ms = 10;
-    FAILS(plait_pair_create(&root, PLAIT_SENDER, &options, &pair), PLAIT_ERR_TIMEOUT,
+    FAILS(plait_pair_create(&root, PLAIT_PAIR_SENDER, &options, &pair), PLAIT_ERR_TIMEOUT,
           "did not come");
     root.bytes[40] ^= 1;
-    FAILS(plait_pair_create(&root, PLAIT_SENDER, NULL, &pair), PLAIT_ERR_ARG, "damaged");
+    FAILS(plait_pair_create(&root, PLAIT_PAIR_SENDER, NULL, &pair), PLAIT_ERR_ARG, "damaged");
     plait_unique_id id;
     OK(plait_unique_id_create(&id));
-    FAILS(plait_pair_create((plait_pair_root *)&id, PLAIT_SENDER, NULL, &pair), PLAIT_ERR_ARG,
+    FAILS(plait_pair_create((plait_pair_root *)&id, PLAIT_PAIR_SENDER, NULL, &pair), PLAIT_ERR_ARG,
           "not a pair's root");
     CHECK(pair == NULL);
 }
@@ -289,8 +290,8 @@ static void batches_need_no_call_from_the_owner(player *me)
         const int owner = turn % 2;
         const buffer b = new_buffer(me, (size_t)ENTRIES * STRIPE, me->rank);
         plait_segment segment;
-        const uint64_t start =
-            lend(me, owner, pair, b, owner ? PLAIT_WRITE_ONLY : PLAIT_READ_ONLY, &segment);
+        const uint64_t start = lend(
+            me, owner, pair, b, owner ? PLAIT_ACCESS_WRITE_ONLY : PLAIT_ACCESS_READ_ONLY, &segment);
         void *pieces[ENTRIES][3];
         plait_batch_entry entries[ENTRIES];
         for (size_t i = 0; i < ENTRIES; i++) {
@@ -337,11 +338,11 @@ static void ranges_and_permissions_are_checked(player *me)
     const buffer b = new_buffer(me, 100, me->rank);
     for (int owner = 0; owner < 2; owner++) {
         plait_segment barred, open;
-        uint64_t start =
-            lend(me, owner, pair, b, owner ? PLAIT_READ_ONLY : PLAIT_WRITE_ONLY, &barred);
+        uint64_t start = lend(me, owner, pair, b,
+                              owner ? PLAIT_ACCESS_READ_ONLY : PLAIT_ACCESS_WRITE_ONLY, &barred);
         if (me->rank != owner)
             FAILS(touch(me, pair, start, b, 1), PLAIT_ERR_ARG, owner ? "read-only" : "write-only");
-        start = lend(me, owner, pair, b, PLAIT_READ_WRITE, &open);
+        start = lend(me, owner, pair, b, PLAIT_ACCESS_READ_WRITE, &open);
         if (me->rank != owner) {
             FAILS(touch(me, pair, start + 1, b, 100), PLAIT_ERR_ARG, "entry 0", "not inside");
             FAILS(touch(me, pair, start - 1, b, 1), PLAIT_ERR_ARG, "import it");
@@ -374,7 +375,7 @@ static void unregistering_is_final(player *me)
         const int owner = turn % 2;
         const buffer b = new_buffer(me, 3 * MIB, me->rank);
         plait_segment segment;
-        const uint64_t start = lend(me, owner, pair, b, PLAIT_READ_WRITE, &segment);
+        const uint64_t start = lend(me, owner, pair, b, PLAIT_ACCESS_READ_WRITE, &segment);
         meet(me);
         if (me->rank == owner) {
             sleep_seconds((double)random_below(&seed, 3000) * 1e-6);

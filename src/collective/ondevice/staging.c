@@ -212,7 +212,7 @@ plait_status plait_comm_set_stream(plait_comm *comm, plait_stream *stream)
                       status == PLAIT_OK ? settle_comm_stream(comm, stream, &stream) : status);
 }
 
-plait_status plait_comm_get_stream(plait_comm *comm, plait_stream **out)
+plait_status plait_comm_stream(plait_comm *comm, plait_stream **out)
 {
     return api_result(__func__,
                       out == NULL ? fail_null("out") : settle_comm_stream(comm, NULL, out));

@@ -202,8 +202,7 @@ plait_status cuda_product(const device_call *c)
 
     /* A communicator that was not told its device has no stream of it, and so no overlap. */
     l.side = c->stream;
-    if (c->comm->device == p->device &&
-        (status = plait_comm_get_stream(c->comm, &l.side)) != PLAIT_OK)
+    if (c->comm->device == p->device && (status = plait_comm_stream(c->comm, &l.side)) != PLAIT_OK)
         return status;
     if ((l.counts = allocate(2 * sizeof(size_t) * p->size)) == NULL)
         return PLAIT_ERR_NOMEM;

@@ -82,7 +82,7 @@ static plait_status queue(device_call *c)
 static plait_status run_now(device_call *c)
 {
     const bool borrows = c->comm != NULL && c->comm->device == c->problem->device;
-    const plait_status status = borrows ? plait_comm_get_stream(c->comm, &c->stream)
+    const plait_status status = borrows ? plait_comm_stream(c->comm, &c->stream)
                                         : plait_stream_create(c->problem->device, &c->stream);
     if (status != PLAIT_OK)
         return status;

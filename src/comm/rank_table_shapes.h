@@ -1,10 +1,10 @@
 /* The shapes that a rank table comes in, all read into one list of ranks. */
-#ifndef COMM_RANKTABLE_SHAPES_H
-#define COMM_RANKTABLE_SHAPES_H
+#ifndef COMM_RANK_TABLE_SHAPES_H
+#define COMM_RANK_TABLE_SHAPES_H
 
-#include "comm/ranktable_fields.h"
+#include "comm/rank_table_fields.h"
 
-#include <plait/ranktable.h>
+#include <plait/rank_table.h>
 
 typedef struct listed_rank {
     int rank;

@@ -1,4 +1,4 @@
-#include "comm/ranktable_file.h"
+#include "comm/rank_table_file.h"
 
 #include "base/interrupt.h"
 
@@ -151,7 +151,7 @@ static plait_status parse(bytes text, json_t **out)
                 error.text, syntax_remedy(text, error.position));
 }
 
-plait_status ranktable_load_json(const char *path, instant deadline, json_t **out)
+plait_status rank_table_load_json(const char *path, instant deadline, json_t **out)
 {
     *out = NULL;
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);

@@ -1,7 +1,7 @@
 /* Typed fields of a table's JSON, with errors that say where they are. A reader keeps the first
  * error and gives harmless values from then on, so the caller checks once. */
-#ifndef COMM_RANKTABLE_FIELDS_H
-#define COMM_RANKTABLE_FIELDS_H
+#ifndef COMM_RANK_TABLE_FIELDS_H
+#define COMM_RANK_TABLE_FIELDS_H
 
 #include "base/error.h"
 

@@ -1,8 +1,8 @@
-#include "comm/ranktable.h"
+#include "comm/rank_table.h"
 
 #include "base/interrupt.h"
-#include "comm/ranktable_file.h"
-#include "comm/ranktable_shapes.h"
+#include "comm/rank_table_file.h"
+#include "comm/rank_table_shapes.h"
 
 #define FIRST_PAUSE (5 * MILLISECOND)
 #define LONGEST_PAUSE (400 * MILLISECOND)
@@ -73,7 +73,7 @@ static plait_status read_once(const char *path, instant deadline, bool *is_initi
                               plait_rank_table **out)
 {
     json_t *document;
-    plait_status status = ranktable_load_json(path, deadline, &document);
+    plait_status status = rank_table_load_json(path, deadline, &document);
     if (status == PLAIT_OK)
         status = build(document, is_initializing, out);
     json_decref(document);
@@ -100,7 +100,7 @@ static plait_status name_file(const char *path, plait_status status)
     return fail(status, "%s%s: %s", name, is_whole ? "" : "...", cause);
 }
 
-plait_status ranktable_await(const char *path, instant deadline, plait_rank_table **out)
+plait_status rank_table_await(const char *path, instant deadline, plait_rank_table **out)
 {
     plait_status status = choose_path(&path);
     if (status != PLAIT_OK)

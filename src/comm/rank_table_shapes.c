@@ -1,6 +1,6 @@
-#include "comm/ranktable_shapes.h"
+#include "comm/rank_table_shapes.h"
 
-#include "comm/ranktable.h"
+#include "comm/rank_table.h"
 
 #include <arpa/inet.h>
 #include <limits.h>
@@ -8,7 +8,7 @@
 
 enum { NO_RANK = -1 };
 
-host_form ranktable_host_form(const char *text)
+host_form rank_table_host_form(const char *text)
 {
     struct in6_addr binary;
     if (inet_pton(AF_INET, text, &binary) == 1 || inet_pton(AF_INET6, text, &binary) == 1)
@@ -23,7 +23,7 @@ host_form ranktable_host_form(const char *text)
 static const char *read_address(listing *l, const node *object, const char *key, bool may_be_name)
 {
     const char *text = field_text(&l->reader, object, key);
-    const host_form form = ranktable_host_form(text);
+    const host_form form = rank_table_host_form(text);
     if (*text != '\0' && form != HOST_ADDRESS && !(may_be_name && form == HOST_NAME))
         field_refuse(&l->reader, object, key, "is \"%s\"; write an IPv4 or IPv6 address", text);
     return text;
@@ -158,7 +158,7 @@ static const char *read_level_address(listing *l, const node *level)
     node item;
     for (size_t i = 0; field_item(&l->reader, &addresses, i, &item); i++)
         if (strncasecmp(field_text(&l->reader, &item, "addr_type"), "IP", 2) == 0 ||
-            ranktable_host_form(field_text(&l->reader, &item, "addr")) == HOST_ADDRESS)
+            rank_table_host_form(field_text(&l->reader, &item, "addr")) == HOST_ADDRESS)
             return read_address(l, &item, "addr", false);
     return "";
 }

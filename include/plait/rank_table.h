@@ -1,6 +1,6 @@
 /* HCCL rank tables: JSON files that list each rank's server, device and addresses. */
-#ifndef PLAIT_RANKTABLE_H
-#define PLAIT_RANKTABLE_H
+#ifndef PLAIT_RANK_TABLE_H
+#define PLAIT_RANK_TABLE_H
 
 #include <plait/comm.h>
 

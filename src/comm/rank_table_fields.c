@@ -1,4 +1,4 @@
-#include "comm/ranktable_fields.h"
+#include "comm/rank_table_fields.h"
 
 #include "base/text.h"
 #include "base/util.h"
