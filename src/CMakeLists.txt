@@ -4,9 +4,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 add_subdirectory(kernel)
 
 # Every layer above the kernels. Tests of internals link these objects; all else links `plait`.
-file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c transport/*.c comm/*.c collective/*.c
-     collective/ondevice/*.c transport/ucx/*.c transfer/*.c kv/*.c matmul/*.c
-     matmul/ondevice/*.c)
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "^kernel/|/checks/")
 add_library(plait_objects OBJECT ${sources})
 # Every block of a KV transfer passes through their loops, which -O2 does not vectorize.
 set_source_files_properties(kv/selection.c transfer/view.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,7 +1,7 @@
 #include "collective/exchange.h"
 
 #include "base/text.h"
-#include "collective/algorithm.h"
+#include "collective/overlinks/algorithm.h"
 
 call_text signature_text(const signature *call)
 {

@@ -3,7 +3,7 @@
 #define COLLECTIVE_MESSAGE_H
 
 #include "collective/operation.h"
-#include "collective/port.h"
+#include "collective/overlinks/port.h"
 
 typedef struct message_call {
     operation operation;

@@ -3,7 +3,7 @@
 #include "collective/message.h"
 #include "collective/workspace.h"
 #include "comm/health.h"
-#include "comm/recorder.h"
+#include "comm/recorder/recorder.h"
 
 #include <stdio.h>
 

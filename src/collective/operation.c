@@ -3,7 +3,7 @@
 
 #include "collective/ondevice/passage.h"
 #include "comm/health.h"
-#include "comm/recorder.h"
+#include "comm/recorder/recorder.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #include "collective/exchange.h"
 #include "comm/comm.h"
-#include "comm/recorder_ring.h"
+#include "comm/recorder/ring.h"
 
 #include <plait/stream.h>
 

@@ -3,9 +3,9 @@
 #ifndef COLLECTIVE_WORKSPACE_H
 #define COLLECTIVE_WORKSPACE_H
 
-#include "collective/onboard.h"
+#include "collective/onboard/onboard.h"
 #include "collective/ondevice/crew.h"
-#include "collective/overlinks.h"
+#include "collective/overlinks/overlinks.h"
 
 typedef struct premul {
     plait_op op;

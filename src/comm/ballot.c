@@ -2,7 +2,7 @@
 
 #include "base/interrupt.h"
 #include "base/text.h"
-#include "comm/consensus.h"
+#include "comm/consensus/consensus.h"
 #include "comm/health.h"
 #include "comm/neighbours.h"
 

@@ -1,6 +1,7 @@
 /* The board: the shared area of a group that is all on one host. Each rank has a seat with its
  * counters, two notes for announcing calls, and a ring of slots for bulk data. The whole is
- * O(ranks), and pages that no call has needed are never touched. collective/onboard.c uses it. */
+ * O(ranks), and pages that no call has needed are never touched. collective/onboard/onboard.c uses
+ * it. */
 #ifndef COMM_BOARD_H
 #define COMM_BOARD_H
 

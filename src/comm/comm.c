@@ -6,7 +6,7 @@
 #include "comm/ballot.h"
 #include "comm/health.h"
 #include "comm/neighbours.h"
-#include "comm/recorder.h"
+#include "comm/recorder/recorder.h"
 #include "kernel/kernel.h"
 #include "transport/link.h"
 

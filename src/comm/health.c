@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "comm/ballot.h"
 #include "comm/neighbours.h"
-#include "comm/recorder.h"
+#include "comm/recorder/recorder.h"
 #include "transport/link.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "comm/neighbours.h"
-#include "comm/recorder_ring.h"
+#include "comm/recorder/ring.h"
 
 #include <inttypes.h>
 

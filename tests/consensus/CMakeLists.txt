@@ -1,6 +1,6 @@
 set(src ${PROJECT_SOURCE_DIR}/src)
-add_library(consensus_cluster OBJECT cluster.c ${src}/comm/consensus.c
-            ${src}/comm/consensus_leader.c ${src}/comm/consensus_message.c ${src}/base/error.c
+add_library(consensus_cluster OBJECT cluster.c ${src}/comm/consensus/consensus.c
+            ${src}/comm/consensus/leader.c ${src}/comm/consensus/message.c ${src}/base/error.c
             ${src}/base/text.c)
 target_include_directories(consensus_cluster PUBLIC ${PROJECT_SOURCE_DIR}/include ${src})
 target_link_libraries(consensus_cluster PUBLIC PkgConfig::CMOCKA)

@@ -3,7 +3,7 @@
 #ifndef TESTS_CONSENSUS_CLUSTER_H
 #define TESTS_CONSENSUS_CLUSTER_H
 
-#include "comm/consensus.h"
+#include "comm/consensus/consensus.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

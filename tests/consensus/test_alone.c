@@ -1,7 +1,7 @@
 /* One machine alone: what it refuses or does not count, and the largest group. */
 #include "cluster.h"
 
-#include "comm/consensus_message.h"
+#include "comm/consensus/message.h"
 
 #include <string.h>
 

@@ -3,8 +3,9 @@ set(src ${PROJECT_SOURCE_DIR}/src)
 
 if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
   # Only the layers that decode, and those below them.
-  file(GLOB layers CONFIGURE_DEPENDS ${src}/base/*.c ${src}/device/*.c ${src}/transport/*.c
-       ${src}/transport/ucx/*.c ${src}/comm/*.c ${src}/transfer/*.c ${src}/kv/*.c)
+  file(GLOB_RECURSE layers CONFIGURE_DEPENDS ${src}/base/*.c ${src}/device/*.c
+       ${src}/transport/*.c ${src}/comm/*.c ${src}/transfer/*.c ${src}/kv/*.c)
+  list(FILTER layers EXCLUDE REGEX "/checks/[^/]+$")
 endif()
 add_library(fuzz_harness STATIC harness.c ${layers})
 target_link_libraries(fuzz_harness PUBLIC plait_kernel PkgConfig::JANSSON PkgConfig::SODIUM

@@ -2,7 +2,7 @@
  * the decoder. */
 #include "fuzz.h"
 
-#include "comm/consensus.h"
+#include "comm/consensus/consensus.h"
 #include "comm/unique_id.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "network.h"
 
-#include "collective/agreement.h"
-#include "collective/executor.h"
+#include "collective/overlinks/agreement.h"
+#include "collective/overlinks/executor.h"
 
 typedef struct node {
     port port;

@@ -5,7 +5,7 @@
 #ifndef TESTS_SIMULATION_NETWORK_H
 #define TESTS_SIMULATION_NETWORK_H
 
-#include "collective/algorithm.h"
+#include "collective/overlinks/algorithm.h"
 
 typedef struct world {
     const topology *hosts;
