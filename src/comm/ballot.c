@@ -92,6 +92,12 @@ static void post(peer *to, notice_type type, const void *body, size_t bytes)
     }
 }
 
+/* As opposed to answering, later on, one that has missed it. */
+static bool is_spreading_verdict(const ballot *b)
+{
+    return b->which == SHRINK_BALLOT && consensus_verdict(b->consensus) != NULL && !b->is_decided;
+}
+
 static void send_vote(void *context, int to, const void *message, size_t bytes)
 {
     const ballot *b = context;
@@ -102,7 +108,9 @@ static void send_vote(void *context, int to, const void *message, size_t bytes)
         b->comm->board.head->has_public_votes = true;
     *vote = (vote_header){b->comm->id, b->which, b->comm->rank, to};
     memcpy(vote + 1, message, bytes);
-    post(b->comm->members[to].peer, NOTICE_VOTE, vote, sizeof(*vote) + bytes);
+    if (!is_spreading_verdict(b) ||
+        bulletin_post(b->comm, BULLETIN_VERDICT, vote, sizeof(*vote) + bytes))
+        post(b->comm->members[to].peer, NOTICE_VOTE, vote, sizeof(*vote) + bytes);
     free(vote);
 }
 
@@ -162,11 +170,21 @@ static bool reach_newly_needed(ballot *b)
     return is_any_new;
 }
 
+static void read_bulletin(const ballot *b)
+{
+    const bulletin *posted = bulletin_read(b->comm, BULLETIN_VERDICT);
+    if (posted == NULL || b->which != SHRINK_BALLOT)
+        return;
+    const vote_header *vote = (const vote_header *)posted->body;
+    consensus_receive(b->consensus, (int)vote->from, vote + 1, posted->bytes - sizeof(*vote));
+}
+
 static void update(ballot *b)
 {
     if (b->is_updating) /* a dial that failed at once; the loop below will come to it */
         return;
     b->is_updating = true;
+    read_bulletin(b);
     do {
         for (int r = 0; r < b->comm->size && !b->is_decided; r++)
             if (r != b->comm->rank)
@@ -265,7 +283,7 @@ static bool vote_received(peer *from, const void *body, size_t bytes)
     return sound;
 }
 
-/* A rank that the verdict kept has heard it first, over the same connection. */
+/* A rank that the verdict kept has heard it first: over the same connection, or from the board. */
 static void dropping_received(peer *from, const void *body, int fd)
 {
     (void)from, (void)fd;

@@ -7,6 +7,7 @@
 
 #include "base/shm.h"
 #include "base/wait.h"
+#include "comm/bulletin.h"
 
 #include <plait/comm.h>
 
@@ -30,6 +31,7 @@ typedef struct board_head {
     alignas(APART) atomic_bool dozing; /* some rank may be asleep */
     _Atomic uint64_t revoked; /* the first exchange in which a lent buffer was taken back; or 0 */
     atomic_bool has_public_votes; /* set before one is sent: see comm_witnessed_death */
+    alignas(APART) bulletin bulletins[BULLETIN_KINDS];
     seat seats[];
 } board_head;
 

@@ -47,6 +47,7 @@ static void apply_farewell(plait_comm *comm, const farewell *words)
     if (comm->id != words->comm || words->rank >= (uint32_t)comm->size ||
         words->rank == (uint32_t)comm->rank)
         return;
+    health_read_bulletin(comm);
     member *m = &comm->members[words->rank];
     if (is_hearsay(words) && !words->aborted && m->peer->voice != NULL)
         return; /* its own farewell says how much it has sent us */

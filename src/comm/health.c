@@ -24,6 +24,8 @@ typedef struct failure_notice {
     uint32_t culprit_count, culprits[MOST_CULPRITS_TOLD];
 } failure_notice;
 
+_Static_assert(sizeof(failure_notice) <= BULLETIN_BYTES, "it may go on the board");
+
 rank_label label_rank(const plait_comm *comm, int rank)
 {
     const card *who = rank == comm->rank ? &self.card : &comm->members[rank].peer->card;
@@ -70,7 +72,8 @@ static bool stick(plait_comm *comm, plait_status status, uint64_t call)
  * always arrives before the farewell of a rank that leaves because of it. */
 static void spread(const plait_comm *comm, const failure_notice *notice)
 {
-    comm_tell_connected(comm, NOTICE_FAILED, notice, sizeof(*notice));
+    if (bulletin_post(comm, BULLETIN_FAILURE, notice, sizeof(*notice)))
+        comm_tell_connected(comm, NOTICE_FAILED, notice, sizeof(*notice));
 }
 
 static void apply_failure(plait_comm *comm, const failure_notice *notice)
@@ -83,6 +86,13 @@ static void apply_failure(plait_comm *comm, const failure_notice *notice)
     error_set("%.*s", (int)sizeof(notice->text), notice->text);
     if (stick(comm, notice->status, notice->call))
         spread(comm, notice);
+}
+
+void health_read_bulletin(plait_comm *comm)
+{
+    const bulletin *posted = bulletin_read(comm, BULLETIN_FAILURE);
+    if (posted != NULL && !comm->failed)
+        apply_failure(comm, (const failure_notice *)posted->body);
 }
 
 /* For a rank of this process that has yet to take its seat. */
@@ -154,6 +164,7 @@ static void member_changed(peer *p)
         for (member *m = comm->members; m < comm->members + comm->size; m++) {
             if (m->peer != p || m->has_left)
                 continue;
+            health_read_bulletin(comm);
             comm->troubled = is_member = true;
             comm->doubts_network |= is_out_of_touch;
             is_news |= is_lost && !m->loss_told;

@@ -79,4 +79,7 @@ void health_drop(plait_comm *comm);
 void health_catch_up(plait_comm *comm);
 void farewells_catch_up(plait_comm *comm);
 
+/* Takes in a failure that another rank has posted, whose notice may still be on its way. */
+void health_read_bulletin(plait_comm *comm);
+
 #endif

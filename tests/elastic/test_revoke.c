@@ -55,6 +55,39 @@ static void revoke_spares_other_communicators(player *me)
     OK(plait_comm_destroy(other));
 }
 
+/* Rank 2 wakes to a long queue of notices from rank 0, with the cause last, and finds that rank 1
+ * has died or, in the variant, aborted. */
+static void the_cause_is_heard_before_its_victim_goes(player *me)
+{
+    plait_comm *spare[40];
+    for (size_t i = 0; i < COUNT_OF(spare); i++)
+        spare[i] = duplicate(me);
+    meet(me);
+    if (me->rank == 0) {
+        let_others_wait();
+        freeze_rank(me, 2);
+    } else {
+        FAILS(plait_barrier(me->comm, NULL), PLAIT_ERR_REVOKED, label_of(me, 0));
+        CHECK_EQUAL(plait_comm_async_error(me->comm), PLAIT_ERR_REVOKED);
+    }
+    if (me->rank == 1) {
+        if (me->variant)
+            OK(plait_comm_abort(me->comm));
+        post(me);
+        await_posts(me, 2);
+    }
+    for (size_t i = 0; i < COUNT_OF(spare); i++)
+        OK(plait_comm_destroy(spare[i]));
+    if (me->rank == 0) {
+        OK(plait_comm_revoke(me->comm));
+        await_posts(me, 1);
+        if (!me->variant)
+            kill_rank(me, 1);
+        thaw_rank(me, 2);
+        post(me);
+    }
+}
+
 static void an_earlier_error_stays(player *me)
 {
     lose(me, ONLY(1));
@@ -119,6 +152,8 @@ int main(int argc, char **argv)
         JOB(revoke_ends_calls_on_every_rank, 3, THREADS, .variant = 0),
         ON_BOTH_LINKS(another_thread_may_revoke, 3),
         ON_BOTH_LINKS(revoke_spares_other_communicators, 3),
+        ON_BOTH_LINKS(the_cause_is_heard_before_its_victim_goes, 3, .variant = false),
+        ON_BOTH_LINKS(the_cause_is_heard_before_its_victim_goes, 3, .variant = true),
         ON_BOTH_LINKS(an_earlier_error_stays, 3),
         ON_MAIN_LAYOUTS(inputs_outlast_a_failure_in_mid_transfer, 4),
         ON_BOTH_LINKS(data_outlives_a_sender_that_left, 3),
