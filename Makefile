@@ -46,84 +46,84 @@ demo: need-build all
 	$(BUILD)/bin/plait run -n 2 $(BUILD)/bin/train README.md
 	$(BUILD)/bin/plait bench all_reduce -n 2 -b 8 -e 16M -f 8
 
-test: need-build need-test $(VENV)/has-test python-packages
+test: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD))
 	$(call run_tests,$(BUILD))
 
-test-sanitize: need-build need-test $(VENV)/has-test python-packages
+test-sanitize: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) $(SANITIZED))
 	@$(call compile,$(BUILD)/sanitize)
 	$(SANITIZER_OPTIONS) $(call run_tests,$(BUILD)/sanitize)
 
 # The examples, on a small model that is downloaded from Hugging Face.
-test-models: need-build need-test $(VENV)/has-test python-packages
+test-models: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_cli plait_python
 	$(call run_tests,$(BUILD)) --build-config models --tests-regex '^model_'
 
-test-wheel: need-build need-test $(VENV)/has-test
+test-wheel: need-test $(VENV)/has-test
 	PLAIT_IFNAME=lo $(VENV)/bin/python -m pytest -q -p no:cacheprovider --noconftest tests/python/check_wheel.py
 
 # PyTorch's own tests of torch.distributed, with Gloo and with plait.
-test-torch-suite: need-build need-test $(VENV)/has-test python-packages
+test-torch-suite: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_python
 	PYTHONPATH=$(abspath $(BUILD))/python $(TORCH_PYTHON) -B tests/torch/suite.py $(BUILD)/torch-suite
 
-test-emulated: need-build need-emulated
+test-emulated: need-emulated
 	tests/kernel/emulated.sh $(BUILD)/emulated
 	tests/matmul/emulated.sh $(BUILD)/emulated
 
 # With a folder from `make gpu-deps`, it installs nothing.
-test-gpu: $(if $(GPU_DEPS),,need-build need-gpu)
+test-gpu: $(if $(GPU_DEPS),,need-gpu)
 	JOBS=$(JOBS) CMAKE_FLAGS='$(CMAKE_FLAGS)' tests/gpu/run.sh $(BUILD)/gpu $(GPU_DEPS)
 
-gpu-deps: need-build need-gpu
+gpu-deps: need-gpu
 	tests/gpu/pack.sh $(or $(GPU_DEPS),gpu-deps)
 
-chaos: need-build need-test $(VENV)/has-test
+chaos: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target chaos kv_chaos
 	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
 	$(BUILD)/bin/kv_chaos $(SEED) $(ROUNDS)
 
 # Every suite that crosses hosts, over UCX. UCX=PREFIX picks an installation other than the system's.
-test-ucx: need-build need-test $(VENV)/has-test
+test-ucx: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD))
 	$(if $(UCX),LD_LIBRARY_PATH=$(abspath $(UCX))/lib) \
 	  $(call run_tests,$(BUILD)) --build-config ucx --tests-regex '^ucx_'
 
-test-scale: need-build need-test $(VENV)/has-test
+test-scale: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target test_scale_256
 	$(BUILD)/bin/test_scale_256
 
-test-torchrun: need-build need-test $(VENV)/has-test python-packages
+test-torchrun: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_python
 	$(call run_tests,$(BUILD)) --build-config torchrun --tests-regex '^hosts_torchrun$$'
 
-test-proxy-kills: need-build need-test $(VENV)/has-test
+test-proxy-kills: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target compat_programs
 	folder=$$(mktemp -d) && trap 'rm -r $$folder' EXIT && cd $$folder && \
 	  PLAIT_PROXY_SILENCE_MS=400 $(abspath $(BUILD))/bin/plait run -n 3 --nccl --proxy \
 	  $(abspath $(BUILD))/bin/nccl_kills seeded_kills $(SEED) $(KILLS)
 
-test-torchfrtrace: need-build need-test $(VENV)/has-test python-packages
+test-torchfrtrace: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_cli trace_scenes
 	PATH="$(TORCH_VENV)/bin:$$PATH" TEST_BIN_DIR=$(abspath $(BUILD))/bin PYTHONPATH=tests/cli \
 	  $(VENV)/bin/python -m pytest tests/trace/check_torchfrtrace.py
 
-fuzz: need-build need-fuzz
+fuzz: need-fuzz
 	tests/fuzz/run.sh $(BUILD)/fuzz 60
 
 lint: lint-python lint-c
 
-lint-tools: need-build need-test need-lint $(VENV)/has-test $(VENV)/has-lint
+lint-tools: need-test need-lint $(VENV)/has-test $(VENV)/has-lint
 
 lint-python: lint-tools python-packages
 	$(VENV)/bin/ruff format --check
@@ -141,7 +141,7 @@ format: need-lint $(VENV)/has-lint
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
-bench: need-build need-bench python-packages
+bench: need-bench python-packages
 	@$(call configure,$(BUILD),-DPLAIT_BUILD_TESTS=OFF -DPLAIT_BUILD_PYTHON=ON -DPython3_EXECUTABLE=$(TORCH_PYTHON))
 	@$(call compile,$(BUILD))
 	python3 -m bench --build $(BUILD) --python $(TORCH_PYTHON) $(BENCH_FLAGS)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the system packages that a make target needs and this machine lacks.
 # Usage: need.sh [--list] PURPOSE. With --list it only names them, and fails if there are any.
+# Every purpose includes `build`, so that one who cannot install gets the whole list at once.
 set -eu
 
 has() { command -v "$1" >/dev/null; }
@@ -54,7 +55,7 @@ TABLE
 
 missing() {
     needs | while read -r purposes package probe; do
-        case ",$purposes," in *",$1,"*) $probe || printf ' %s' "$package" ;; esac
+        case ",$purposes," in ,build, | *",$1,"*) $probe || printf ' %s' "$package" ;; esac
     done
 }
 
@@ -73,13 +74,15 @@ PATH=$PATH:/usr/sbin:/sbin
 packages=$(missing "$1")
 [ -n "$packages" ] || exit 0
 
-if ! $may_install; then
-    echo "Missing for $1, by their Debian names:$packages" >&2
-    echo "Install them, or your system's equivalents, and run this again." >&2
-    exit 1
+if $may_install; then
+    echo "Installing what is missing for $1, with apt-get:$packages"
+    # shellcheck disable=SC2086 # one word per package
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -qq --no-install-recommends $packages >/dev/null && exit
 fi
 
-echo "Installing what is missing for $1, with apt-get:$packages"
-as_root apt-get update -qq
-# shellcheck disable=SC2086 # one word per package
-as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $packages
+echo "Packages are missing for $1. Have root install them, and run this again:" >&2
+has apt-get || echo "(These are Debian's names; use your system's equivalents.)" >&2
+echo "    apt-get install$packages" >&2
+exit 1
