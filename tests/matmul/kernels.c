@@ -56,14 +56,14 @@ void check_every_mode(void)
         for (size_t s = 0; s < COUNT_OF(shapes); s++) {
             const plan p = plan_at_random(i * 101 + s, LOCAL, modes[i], shapes[s][0], shapes[s][1],
                                           shapes[s][2], 1);
-            const trial t = trial_prepare(p, 0, 1);
+            const trial t = matmul_trial_prepare(p, 0, 1);
             OK(plait_matmul(&t.args, NULL));
-            trial_check(&t);
+            matmul_trial_check(&t);
             void *unpacked = take_y(&t);
             multiply_packed(t.args);
             check_same_y(&t, unpacked, p.m * p.n);
             free(unpacked);
-            trial_free(&t);
+            matmul_trial_free(&t);
         }
     }
 }
@@ -186,7 +186,7 @@ void check_rows_are_independent(void)
     for (size_t i = 0; i < mode_count; i++) {
         plan p = plan_at_random(i, LOCAL, modes[i], 40, 620, 20, 1);
         p.x1_transposed = false;
-        const trial t = trial_prepare(p, 0, 1);
+        const trial t = matmul_trial_prepare(p, 0, 1);
         plait_matmul_args a = packed(t.args);
         OK(plait_matmul(&a, NULL));
         void *of_all = take_y(&t);
@@ -198,14 +198,15 @@ void check_rows_are_independent(void)
         }
         plait_weights_free((plait_weights *)a.weights);
         free(of_all);
-        trial_free(&t);
+        matmul_trial_free(&t);
     }
 }
 
 void check_callers_modes_do_not_matter(void)
 {
     for (size_t i = 0; i < COUNT_OF(hostile_modes); i++) {
-        const trial t = trial_prepare(plan_at_random(i, LOCAL, modes[i], 7, 90, 20, 1), 0, 1);
+        const trial t =
+            matmul_trial_prepare(plan_at_random(i, LOCAL, modes[i], 7, 90, 20, 1), 0, 1);
         OK(plait_matmul(&t.args, NULL));
         void *usual = take_y(&t);
         const uint64_t before = swap_mode(hostile_modes[i]);
@@ -214,6 +215,6 @@ void check_callers_modes_do_not_matter(void)
         OK(status);
         check_same_y(&t, usual, t.plan.m * t.plan.n);
         free(usual);
-        trial_free(&t);
+        matmul_trial_free(&t);
     }
 }

@@ -55,11 +55,11 @@ static void **buffer(const trial *t, int index)
 
 static pair prepare(const rig *r, plan p)
 {
-    pair both = {.host = trial_prepare(p, r->me->rank, p.call == LOCAL ? 1 : r->me->size)};
+    pair both = {.host = matmul_trial_prepare(p, r->me->rank, p.call == LOCAL ? 1 : r->me->size)};
     both.device = both.host;
     for (int i = 0; i < BUFFERS; i++) {
         void *from = *buffer(&both.host, i), **to = buffer(&both.device, i);
-        const size_t bytes = from != NULL ? trial_bytes(&both.host, from) : 0;
+        const size_t bytes = from != NULL ? matmul_trial_bytes(&both.host, from) : 0;
         OK(plait_device_alloc(r->device, bytes, PLAIT_PAGES_NORMAL_ONLY, to));
         OK(plait_device_copy(r->device, *to, bytes, from, bytes, PLAIT_COPY_AUTO, NULL));
     }
@@ -70,13 +70,14 @@ static void finish(const rig *r, const pair *both, bool checks)
 {
     for (int i = 0; i < BUFFERS; i++) {
         void *to = *buffer(&both->host, i), *from = *buffer(&both->device, i);
-        const size_t bytes = to != NULL && i >= FIRST_OUTPUT ? trial_bytes(&both->host, to) : 0;
+        const size_t bytes =
+            to != NULL && i >= FIRST_OUTPUT ? matmul_trial_bytes(&both->host, to) : 0;
         OK(plait_device_copy(r->device, to, bytes, from, bytes, PLAIT_COPY_AUTO, NULL));
         OK(plait_device_free(from));
     }
     if (checks)
-        trial_check(&both->host);
-    trial_free(&both->host);
+        matmul_trial_check(&both->host);
+    matmul_trial_free(&both->host);
 }
 
 static void check_plan(const rig *r, plan p, int slices, const char *engine)
@@ -200,7 +201,7 @@ static void misuse(player *me)
     FAILS(start(r.comm, &mixed, NULL), PLAIT_ERR_ARG, "`x2` is on the host");
     OK(start(r.comm, &both.host, r.stream));
     OK(plait_stream_synchronize(r.stream));
-    trial_check(&both.host);
+    matmul_trial_check(&both.host);
     finish(&r, &both, false);
     rig_close(&r);
 }

@@ -16,7 +16,7 @@
 
 static void bad_plain_arguments(player *me)
 {
-    const trial t = trial_prepare(plain_plan(ALL_GATHER, 3, 8, 5), me->rank, me->size);
+    const trial t = matmul_trial_prepare(plain_plan(ALL_GATHER, 3, 8, 5), me->rank, me->size);
     float scale = 1;
     FAILS(plait_all_gather_matmul(NULL, &t.args, NULL), PLAIT_ERR_ARG, "`comm` is NULL");
     FAILS(plait_all_gather_matmul(me->comm, NULL, NULL), PLAIT_ERR_ARG, "`args` is NULL");
@@ -50,14 +50,14 @@ static void bad_plain_arguments(player *me)
     REFUSED_BY(plait_matmul_all_reduce, a.gather_x2 = true, "`gather_x2`");
     REFUSED_BY(plait_matmul_all_reduce, a.y_type = TYPE(E4M3), "`y_type` is e4m3");
     OK(plait_barrier(me->comm, NULL));
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 static void bad_quantised_arguments(player *me)
 {
     plan p = plain_plan(ALL_GATHER, 3, 8, 6);
     p.mode = (pairing){TYPE(I8), TYPE(I8), PLAIT_SCALING_CHANNEL};
-    const trial t = trial_prepare(p, me->rank, me->size);
+    const trial t = matmul_trial_prepare(p, me->rank, me->size);
     REFUSED(a.y_type = TYPE(UNSET), "`y_type` is not set");
     REFUSED(a.x2_scale = NULL, "`x2_scale` is NULL", "24 bytes");
     REFUSED(a.scaling = PLAIT_SCALING_MX, "MX", "takes channel");
@@ -80,7 +80,7 @@ static void bad_quantised_arguments(player *me)
     REFUSED((a.weights = weights, a.x2 = NULL, a.x1_type = TYPE(BF16)), "pack them again");
     plait_weights_free(weights);
     OK(plait_barrier(me->comm, NULL));
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 static void check_mismatch(const player *me, plan usual, plan odd, const char *usual_words,
@@ -88,11 +88,11 @@ static void check_mismatch(const player *me, plan usual, plan odd, const char *u
 {
     static int turn;
     plait_comm *comm = duplicate(me);
-    trial t = trial_prepare(me->rank == turn++ % me->size ? odd : usual, me->rank, me->size);
+    trial t = matmul_trial_prepare(me->rank == turn++ % me->size ? odd : usual, me->rank, me->size);
     t.args.slices = (int)t.plan.seed;
     FAILS(start(comm, &t, NULL), PLAIT_ERR_MISMATCH, usual_words, odd_words);
     FAILS(plait_barrier(comm, NULL), PLAIT_ERR_MISMATCH, usual_words, odd_words);
-    trial_free(&t);
+    matmul_trial_free(&t);
     OK(plait_comm_destroy(comm));
 }
 
@@ -128,7 +128,7 @@ static void ranks_disagree(player *me)
 
 static void a_rank_dies(player *me)
 {
-    trial t = trial_prepare(plain_plan(me->variant, 120, 1500, 300), me->rank, me->size);
+    trial t = matmul_trial_prepare(plain_plan(me->variant, 120, 1500, 300), me->rank, me->size);
     void *lent = lend_x1(&t);
     OK(start(me->comm, &t, NULL));
     meet(me);
@@ -145,13 +145,13 @@ static void a_rank_dies(player *me)
         continue;
     FAILS(status, PLAIT_ERR_PEER, "matmul", label_of(me, 1));
     OK(plait_mem_free(lent));
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 static void a_rank_is_late(player *me)
 {
     plait_comm *comm = join_impatiently(me, me->rank == 0 ? 200 : 0);
-    const trial t = trial_prepare(plain_plan(ALL_GATHER, 40, 50, 60), me->rank, me->size);
+    const trial t = matmul_trial_prepare(plain_plan(ALL_GATHER, 40, 50, 60), me->rank, me->size);
     if (me->rank == 0) {
         FAILS(start(comm, &t, NULL), PLAIT_ERR_TIMEOUT, "all_gather_matmul(40 x 50, bf16)",
               label_of(me, 1));
@@ -162,7 +162,7 @@ static void a_rank_is_late(player *me)
                     1);
     }
     meet(me);
-    trial_free(&t);
+    matmul_trial_free(&t);
     OK(plait_comm_destroy(comm));
 }
 
@@ -170,7 +170,8 @@ static void a_rank_is_late(player *me)
  * its memory, the reader must fail or be right. */
 static void a_lender_gives_up(player *me)
 {
-    trial t = trial_prepare(plain_plan(ALL_GATHER, 40, 600, me->rank * 1500), me->rank, me->size);
+    trial t =
+        matmul_trial_prepare(plain_plan(ALL_GATHER, 40, 600, me->rank * 1500), me->rank, me->size);
     const void *original = t.args.x1;
     void *lent = lend_x1(&t);
     for (int turn = 0; turn < 6; turn++) {
@@ -187,14 +188,14 @@ static void a_lender_gives_up(player *me)
         const plait_status status = plait_request_wait(request);
         memset(lent, 0xff, t.x1_bytes);
         if (status == PLAIT_OK)
-            trial_check(&t);
+            matmul_trial_check(&t);
         else
             CHECK_EQUAL(status, me->rank == 0 ? PLAIT_ERR_ABORTED : PLAIT_ERR_PEER);
         plait_request_free(request);
         OK(plait_comm_destroy(comm));
     }
     OK(plait_mem_free(lent));
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 int main(int argc, char **argv)

@@ -6,7 +6,7 @@
 
 static void check_plan(const player *me, plan p, int slices, bool lends, bool packs)
 {
-    trial t = trial_prepare(p, me->rank, me->size);
+    trial t = matmul_trial_prepare(p, me->rank, me->size);
     t.args.slices = slices;
     void *lent = lends ? lend_x1(&t) : NULL;
     plait_weights *weights = NULL;
@@ -17,10 +17,10 @@ static void check_plan(const player *me, plan p, int slices, bool lends, bool pa
     OK(start(me->comm, &t, NULL));
     if (lends)
         memset(lent, 0xff, t.x1_bytes); /* no rank may still be reading it */
-    trial_check(&t);
+    matmul_trial_check(&t);
     plait_weights_free(weights);
     OK(plait_mem_free(lent));
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 static void every_mode(player *me)
@@ -60,23 +60,23 @@ static void rows_are_taken_as_they_land(player *me)
         const pairing mode = turn % 2 ? BF16_MODE : modes[8];
         plan p = plan_at_random(turn, ALL_GATHER, mode, 330, 2100, 5, me->size);
         p.gather_x2 = p.specials = p.x1_transposed = false, p.gathered = turn < 2;
-        trial t = trial_prepare(p, me->rank, me->size);
+        trial t = matmul_trial_prepare(p, me->rank, me->size);
         void *lent = turn == 1 ? lend_x1(&t) : NULL;
         t.args.slices = turn;
         meet(me);
         if (me->rank == me->size - 1)
             sleep_seconds(0.01);
         OK(start(me->comm, &t, NULL));
-        trial_check(&t);
+        matmul_trial_check(&t);
         OK(plait_mem_free(lent));
-        trial_free(&t);
+        matmul_trial_free(&t);
     }
 }
 
 /* The others have not even called yet. */
 static void the_local_shard_goes_first(player *me)
 {
-    const trial t = trial_prepare(plain_plan(ALL_GATHER, 40, 64, 16), me->rank, me->size);
+    const trial t = matmul_trial_prepare(plain_plan(ALL_GATHER, 40, 64, 16), me->rank, me->size);
     plait_request *request = NULL;
     if (me->rank == 0) {
         const volatile uint16_t *last = (uint16_t *)t.args.y + 40 * 16 - 1;
@@ -89,8 +89,8 @@ static void the_local_shard_goes_first(player *me)
     meet(me);
     OK(me->rank == 0 ? plait_request_wait(request) : start(me->comm, &t, NULL));
     plait_request_free(request);
-    trial_check(&t);
-    trial_free(&t);
+    matmul_trial_check(&t);
+    matmul_trial_free(&t);
 }
 
 static void the_documented_example(player *me)
@@ -110,11 +110,11 @@ static void in_place_and_with_own_widths(player *me)
 {
     plan p = plain_plan(ALL_GATHER, 50, 300, 10 * me->rank);
     p.gathered = true;
-    trial t = trial_prepare(p, me->rank, me->size);
+    trial t = matmul_trial_prepare(p, me->rank, me->size);
     t.args.x1 = memcpy((char *)t.args.gathered + me->rank * t.x1_bytes, t.args.x1, t.x1_bytes);
     OK(start(me->comm, &t, NULL));
-    trial_check(&t);
-    trial_free(&t);
+    matmul_trial_check(&t);
+    matmul_trial_free(&t);
 }
 
 /* Here k differs between ranks too. */
@@ -122,7 +122,7 @@ static void sums_equal_the_unfused_ones(player *me)
 {
     const size_t m = 60 * me->size, n = 700;
     for (fusion call = REDUCE_SCATTER; call <= ALL_REDUCE; call++) {
-        trial t = trial_prepare(plain_plan(call, m, 20 + me->rank, n), me->rank, me->size);
+        trial t = matmul_trial_prepare(plain_plan(call, m, 20 + me->rank, n), me->rank, me->size);
         plait_matmul_args local = t.args;
         local.y = allocate(m * n, 2);
         void *expected = allocate(t.y_bytes, 1);
@@ -138,7 +138,7 @@ static void sums_equal_the_unfused_ones(player *me)
         }
         OK(plait_mem_free(t.args.y));
         free(local.y), free(expected);
-        trial_free(&t);
+        matmul_trial_free(&t);
     }
 }
 
@@ -148,14 +148,14 @@ static void on_a_stream(player *me)
     OK(plait_stream_create(NULL, &stream));
     trial trials[3];
     for (int i = 0; i < 3; i++) {
-        trials[i] = trial_prepare(
+        trials[i] = matmul_trial_prepare(
             plan_at_random(i, ALL_GATHER + i, modes[8], 45, 150, 30, me->size), me->rank, me->size);
         OK(start(me->comm, &trials[i], stream));
         OK(plait_barrier(me->comm, stream));
     }
     OK(plait_stream_destroy(stream));
     for (int i = 0; i < 3; i++)
-        trial_check(&trials[i]), trial_free(&trials[i]);
+        matmul_trial_check(&trials[i]), matmul_trial_free(&trials[i]);
 }
 
 static void one_thread_drives_all_ranks(player *me)
@@ -168,12 +168,12 @@ static void one_thread_drives_all_ranks(player *me)
     OK(plait_group_begin());
     for (int i = 0; i < CALLS; i++) {
         const int rank = i / 3;
-        trials[i] = trial_prepare(plain_plan(ALL_GATHER + i % 3, 48, 400, 60), rank, RANKS);
+        trials[i] = matmul_trial_prepare(plain_plan(ALL_GATHER + i % 3, 48, 400, 60), rank, RANKS);
         OK(start(comms[rank], &trials[i], NULL));
     }
     OK(plait_group_end(NULL));
     for (int i = 0; i < CALLS; i++)
-        trial_check(&trials[i]), trial_free(&trials[i]);
+        matmul_trial_check(&trials[i]), matmul_trial_free(&trials[i]);
     for (int r = 0; r < RANKS; r++)
         OK(plait_comm_destroy(comms[r]));
 }

@@ -25,10 +25,10 @@ AS_JOB(callers_modes_do_not_matter)
 
 static void check_threads_change_nothing(plan p)
 {
-    trial t = trial_prepare(p, 0, 1);
+    trial t = matmul_trial_prepare(p, 0, 1);
     t.args.threads = 5;
     OK(plait_matmul(&t.args, NULL));
-    trial_check(&t);
+    matmul_trial_check(&t);
     void *threaded = memcpy(allocate(t.y_bytes, 1), t.args.y, t.y_bytes);
     for (t.args.threads = 1; t.args.threads < 4; t.args.threads++) {
         memset(t.args.y, 0, t.y_bytes);
@@ -36,7 +36,7 @@ static void check_threads_change_nothing(plan p)
         CHECK(memcmp(t.args.y, threaded, t.y_bytes) == 0);
     }
     free(threaded);
-    trial_free(&t);
+    matmul_trial_free(&t);
 }
 
 static plan finite_plan(size_t mode, size_t m, size_t k, size_t n)
@@ -67,10 +67,10 @@ static void threads_change_nothing(player *me)
 static void default_threads(player *me)
 {
     const int before = count_threads();
-    const trial t = trial_prepare(finite_plan(2, 40, 518, 700), 0, 1);
+    const trial t = matmul_trial_prepare(finite_plan(2, 40, 518, 700), 0, 1);
     OK(plait_matmul(&t.args, NULL));
-    trial_check(&t);
-    trial_free(&t);
+    matmul_trial_check(&t);
+    matmul_trial_free(&t);
     CHECK_EQUAL(count_threads(), before + me->variant - 1);
 }
 
@@ -79,13 +79,13 @@ static void on_a_stream(player *me)
     (void)me;
     plait_stream *stream;
     OK(plait_stream_create(NULL, &stream));
-    const trial t = trial_prepare(finite_plan(2, 5, 60, 70), 0, 1);
+    const trial t = matmul_trial_prepare(finite_plan(2, 5, 60, 70), 0, 1);
     plait_matmul_args args = t.args;
     OK(plait_matmul(&args, stream));
     memset(&args, 0xff, sizeof(args));
     OK(plait_stream_destroy(stream));
-    trial_check(&t);
-    trial_free(&t);
+    matmul_trial_check(&t);
+    matmul_trial_free(&t);
 }
 
 /* Where AVX-512 is the best, AVX2 needs a turn of its own. */

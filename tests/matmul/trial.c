@@ -239,7 +239,7 @@ static void check_guards(const trial *t)
     }
 }
 
-size_t trial_bytes(const trial *t, const void *buffer)
+size_t matmul_trial_bytes(const trial *t, const void *buffer)
 {
     const guarded *g = t->buffers;
     while (g->start != buffer)
@@ -247,7 +247,7 @@ size_t trial_bytes(const trial *t, const void *buffer)
     return g->end - g->start;
 }
 
-void trial_free(const trial *t)
+void matmul_trial_free(const trial *t)
 {
     for (guarded *g = t->buffers, *next; g != NULL; g = next) {
         next = g->next;
@@ -331,7 +331,7 @@ static void note_plan(const plan *p)
          p->x2_transposed, p->gather_x2);
 }
 
-trial trial_prepare(plan p, int rank, int ranks)
+trial matmul_trial_prepare(plan p, int rank, int ranks)
 {
     note_plan(&p);
     trial t = {p, rank, ranks, .args = PLAIT_MATMUL_ARGS_INIT};
@@ -501,7 +501,7 @@ static void check_sum(const trial *t)
     free(sums);
 }
 
-void trial_check(const trial *t)
+void matmul_trial_check(const trial *t)
 {
     note_plan(&t->plan);
     (reduces(&t->plan) ? check_sum : check_gather)(t);

@@ -40,13 +40,13 @@ typedef struct trial {
     struct guarded *buffers;
 } trial;
 
-trial trial_prepare(plan p, int rank, int ranks);
+trial matmul_trial_prepare(plan p, int rank, int ranks);
 
 /* Of one of the buffers in `args`. */
-size_t trial_bytes(const trial *t, const void *buffer);
+size_t matmul_trial_bytes(const trial *t, const void *buffer);
 
 /* Checks all outputs, and the guards. */
-void trial_check(const trial *t);
-void trial_free(const trial *t);
+void matmul_trial_check(const trial *t);
+void matmul_trial_free(const trial *t);
 
 #endif

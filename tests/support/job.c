@@ -204,7 +204,8 @@ static bool watch(run *r)
 {
     bool well = true;
     int running = r->processes;
-    for (double deadline = seconds_now() + JOB_SECONDS; running > 0 && seconds_now() < deadline;) {
+    const int seconds = r->plan->seconds > 0 ? r->plan->seconds : JOB_SECONDS;
+    for (double deadline = seconds_now() + seconds; running > 0 && seconds_now() < deadline;) {
         sleep_seconds(0.002);
         for (int p = 0; p < r->processes; p++) {
             int status;

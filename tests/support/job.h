@@ -35,6 +35,7 @@ typedef struct job {
     int up_to;          /* if set, the test is repeated with each number of ranks up to this */
     int variant;        /* for the body to interpret */
     const char *env[6]; /* NAME=value */
+    int seconds;        /* if set, in place of the usual time limit */
     bool unjoined;      /* the body makes its own communicators; me->comm is NULL */
 } job;
 
