@@ -26,7 +26,7 @@ void out_queue(peer_link *l, departure *d, frame_kind kind, const void *payload,
 
 void link_send(peer_link *l, message *m)
 {
-    const place where = l->peer->is_local && m->bytes >= MIN_PULLED_BYTES
+    const place where = m->bytes >= MIN_PULLED_BYTES && l->peer->is_local
                             ? arena_locate(m->data, m->bytes)
                             : NOWHERE;
     if (where != NOWHERE)

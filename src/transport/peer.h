@@ -54,9 +54,10 @@ typedef struct peer {
     credential credential; /* of the job that last needed this peer */
     int holders;
 
-    list conns;  /* two, if both ends dialled at once */
-    conn *voice; /* the one that we send on, which keeps our notices in order */
-    bool is_local, attach_failed;
+    list conns;           /* two, if both ends dialled at once */
+    conn *voice;          /* the one that we send on, which keeps our notices in order */
+    atomic_bool is_local; /* its first connection says so again, perhaps while the peer is in use */
+    bool attach_failed;
     atomic_bool introduced; /* its card has come over a connection */
     mapping bell_page;
     bell *_Atomic bell; /* of a local peer, once introduced */

@@ -191,8 +191,10 @@ void peer_locate(peer *p)
 {
     if (!may_attach(p) || p->is_local)
         return;
-    const plait_status status = nameplate_look_for(p->card.id, &p->is_local);
-    p->attach_failed = !p->is_local;
+    bool is_here = false;
+    const plait_status status = nameplate_look_for(p->card.id, &is_here);
+    p->is_local = is_here;
+    p->attach_failed = !is_here;
     if (status != PLAIT_OK)
         peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
 }
