@@ -8,9 +8,9 @@ from typing import Any
 
 
 def _create(*arguments: Any) -> Any:
-    from plait.torch import create_group
+    from plait.torch import _create_group
 
-    return create_group(*arguments)
+    return _create_group(*arguments)
 
 
 def register() -> None:

@@ -5,6 +5,9 @@
 #include "collectives.h"
 #include "reference.h"
 
+#include <stdio.h>
+
+enum { BENCH_JSON_VERSION = 1 }; /* new keys do not change it */
 enum { AUTOMATIC = -1, TYPES = PLAIT_E5M2 + 1, OPS = PLAIT_BXOR + 2 };
 
 /* The operators in a row: the built-in ones, then PREMUL_SUM. */
@@ -27,6 +30,12 @@ typedef struct bench_options {
     int root;
     bool shared, json;
 } bench_options;
+
+/* Opens an object of --json. Its other keys follow. */
+static inline void print_json_opening(const char *kind)
+{
+    printf("{\"format\": \"plait-bench-%s\", \"version\": %d, ", kind, BENCH_JSON_VERSION);
+}
 
 /* Joins the job as one rank, runs everything selected, and returns the exit status. */
 int sweep(const bench_options *options);

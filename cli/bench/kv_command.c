@@ -89,12 +89,14 @@ static void report_costs(const request *r)
         printf("%10s %12s %14s %16s\n", "count", "submit (us)", "a block (ns)", "a key (ns)");
     for (size_t count = 10000; count <= 1000000; count *= 10) {
         const kv_costs c = kv_measure_costs(&r->bench, count);
-        if (r->bench.rank == 1 && r->json)
-            printf("{\"count\": %zu, \"submit_s\": %g, \"block_s\": %g, \"key_s\": %g}\n", count,
+        if (r->bench.rank == 1 && r->json) {
+            print_json_opening("kv-costs");
+            printf("\"count\": %zu, \"submit_s\": %g, \"block_s\": %g, \"key_s\": %g}\n", count,
                    c.submit_seconds, c.block_seconds, c.key_seconds);
-        else if (r->bench.rank == 1)
+        } else if (r->bench.rank == 1) {
             printf("%10zu %12.1f %14.1f %16.1f\n", count, c.submit_seconds * 1e6,
                    c.block_seconds * 1e9, c.key_seconds * 1e9);
+        }
     }
 }
 
@@ -107,15 +109,17 @@ static size_t report_speeds(const request *r)
     for (const size_t *size = r->sizes; size < r->sizes + r->size_count; size++) {
         const kv_speed s = kv_measure_speed(&r->bench, *size);
         wrong += s.wrong;
-        if (r->bench.rank == 1 && r->json)
-            printf("{\"block\": %zu, \"bytes\": %zu, \"path\": \"%s\", \"seconds\": %g, "
+        if (r->bench.rank == 1 && r->json) {
+            print_json_opening("kv");
+            printf("\"block\": %zu, \"bytes\": %zu, \"path\": \"%s\", \"seconds\": %g, "
                    "\"baseline\": \"%s\", \"baseline_s\": %g, \"ratio\": %g, \"wrong\": %zu}\n",
                    *size, s.bytes, s.path, s.seconds, s.baseline, s.baseline_seconds, s.ratio,
                    s.wrong);
-        else if (r->bench.rank == 1)
+        } else if (r->bench.rank == 1) {
             printf("%10zu %10zu %8s %9.2f %8s %8.2f %7.2f %7zu\n", *size, s.bytes, s.path,
                    (double)s.bytes / s.seconds * 1e-9, s.baseline,
                    (double)s.bytes / s.baseline_seconds * 1e-9, s.ratio, s.wrong);
+        }
         fflush(stdout);
     }
     return wrong;

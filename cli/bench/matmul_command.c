@@ -123,16 +123,18 @@ static void print_row(const request *r, const matmul_case *c, const matmul_resul
     const double gflops = 2 * (double)c->m * weights / got->fused_s * 1e-9;
     const double weight_gbs =
         weights * (double)plait_matmul_type_bits(c->mode->x2_type) / 8 / got->fused_s * 1e-9;
-    if (r->json)
-        printf("{\"call\": \"%s\", \"m\": %zu, \"k\": %zu, \"n\": %zu, \"mode\": \"%s\", "
+    if (r->json) {
+        print_json_opening("matmul");
+        printf("\"call\": \"%s\", \"m\": %zu, \"k\": %zu, \"n\": %zu, \"mode\": \"%s\", "
                "\"fused_s\": %.6g, \"product_s\": %.6g, \"collective_s\": %.6g, \"wrong\": %" PRIu64
                "}\n",
                call_names[c->call], c->m, c->k, c->n, c->mode->name, got->fused_s, got->product_s,
                got->collective_s, got->wrong);
-    else
+    } else {
         printf("%7zu %7zu %7zu %9s %10.3f %10.3f %11.3f %9.1f %9.1f %7" PRIu64 "\n", c->m, c->k,
                c->n, c->mode->name, got->fused_s * 1e3, got->product_s * 1e3,
                got->collective_s * 1e3, gflops, weight_gbs, got->wrong);
+    }
     fflush(stdout);
 }
 

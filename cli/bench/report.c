@@ -106,7 +106,8 @@ void report_begin(report *r, const bench *b)
     const int ranks = b->args.ranks, hosts = count_hosts(&b->args);
     const char *memory = b->options->shared ? "plait_mem_alloc" : "malloc";
     if (b->options->json) {
-        printf("{\"version\": \"%s\", \"ranks\": %d, \"hosts\": %d, \"memory\": \"%s\", "
+        print_json_opening("collectives");
+        printf("\"library\": \"%s\", \"ranks\": %d, \"hosts\": %d, \"memory\": \"%s\", "
                "\"results\": [",
                plait_version(), ranks, hosts, memory);
         return;

@@ -158,12 +158,12 @@ static plait_status attempt(channel *ch, attempts *tries, ballot *b, answer *how
 
 static plait_status count_restart(attempts *tries)
 {
-    const long limit = setting("PLAIT_PROXY_RESTARTS", 16);
+    const long limit = setting("PLAIT_PROXY_MAX_RESTARTS", 16);
     if (tries->restarts++ < limit)
         return PLAIT_OK;
     return fail(PLAIT_ERR_SYSTEM,
-                "the proxy servers still fail after %ld restarts, which is PLAIT_PROXY_RESTARTS; "
-                "the last time, %s",
+                "the proxy servers still fail after %ld restarts, which is "
+                "PLAIT_PROXY_MAX_RESTARTS; the last time, %s",
                 limit,
                 tries->setback.status != PLAIT_OK ? tries->setback.text : "it was another rank's");
 }

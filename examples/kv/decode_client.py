@@ -30,7 +30,7 @@ def prefill(
     with pool.blocks(len(prompt)) as blocks:
         order = np.array([prompt + blocks], np.int64)
         # The server can write to the pool only while this ticket stands.
-        pool.cache.bind(ticket := kv.Key.request(request))
+        pool.cache.bind_key(ticket := kv.Key.request(request))
         try:
             with engine.register([order], keys=[order_key(request)]):
                 engine.notify(

@@ -256,7 +256,7 @@ static PyObject *get_shape(PyObject *self, void *unused)
 static PyObject *get_dtype(PyObject *self, void *unused)
 {
     (void)unused;
-    PyObject *types = PyImport_ImportModule("plait.types");
+    PyObject *types = PyImport_ImportModule("plait._types");
     PyObject *type =
         types != NULL ? PyObject_CallMethod(types, "DType", "i", contents_of(self)->element) : NULL;
     Py_XDECREF(types);
@@ -298,9 +298,12 @@ bool array_type_create(PyObject *module)
         {"__dlpack_device__", dlpack_device, METH_NOARGS, NULL},
         {0}};
     static PyGetSetDef attributes[] = {
-        {.name = "shape", .get = get_shape},       {.name = "dtype", .get = get_dtype},
-        {.name = "nbytes", .get = get_nbytes},     {.name = "address", .get = get_address},
-        {.name = "readonly", .get = get_readonly}, {0}};
+        {.name = "shape", .get = get_shape, .doc = "The length of each dimension."},
+        {.name = "dtype", .get = get_dtype, .doc = "A plait.DType."},
+        {.name = "nbytes", .get = get_nbytes, .doc = "The bytes of all its elements."},
+        {.name = "address", .get = get_address, .doc = "Where it starts, on the host or a device."},
+        {.name = "readonly", .get = get_readonly, .doc = "Whether writing it is refused."},
+        {0}};
     static PyType_Slot slots[] = {
         {Py_tp_doc, "Contiguous memory, for numpy.asarray, torch.from_dlpack or memoryview."},
         {Py_tp_dealloc, deallocate},

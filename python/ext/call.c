@@ -50,7 +50,8 @@ void call_give(call *c, PyObject *result)
 
 static void raise_error(plait_status status, PyObject *text, PyObject *ranks)
 {
-    PyObject *errors = text != NULL && ranks != NULL ? PyImport_ImportModule("plait.errors") : NULL;
+    PyObject *errors =
+        text != NULL && ranks != NULL ? PyImport_ImportModule("plait._errors") : NULL;
     PyObject *error = errors != NULL
                           ? PyObject_CallMethod(errors, "from_status", "iOO", status, text, ranks)
                           : NULL;

@@ -48,12 +48,12 @@ void release_handle(hold *h)
     handle_release(h->pointer);
 }
 
-/* A handle, or an object that has one as its `handle`. */
+/* A handle, or an object that has one as its `_handle`. */
 static handle *as_handle(call *c, PyObject *object)
 {
     if (object == NULL || Py_TYPE(object) == handle_type)
         return (handle *)object;
-    PyObject *inner = PyObject_GetAttrString(object, "handle");
+    PyObject *inner = PyObject_GetAttrString(object, "_handle");
     if (inner != NULL)
         call_hold(c, release_object, inner);
     else

@@ -1,4 +1,4 @@
-/* Matrix products. plait.products has checked the arrays' shapes and types against the sizes. */
+/* Matrix products. plait._products has checked the arrays' shapes and types against the sizes. */
 #include "binding.h"
 
 static plait_status destroy_weights(void *weights)

@@ -1,8 +1,8 @@
 """The API of Huawei's LLM-DataDist, over plait's KV engine. New programs can use plait.kv."""
 
+from llm_datadist._engine import LLMDataDist
 from llm_datadist.configs import LLMClusterInfo, LLMConfig, LlmConfig, LLMRole
 from llm_datadist.data_type import DataType
-from llm_datadist.engine import LLMDataDist
 from llm_datadist.kv_cache_manager import KvCacheManager
 from llm_datadist.status import LLMException, LLMStatusCode, Status
 from llm_datadist.tensor import Tensor, TensorDesc

@@ -40,11 +40,11 @@ class Layers(TypedDict, total=False):
 
 
 def slot_keys(cache_keys: Sequence[CacheKey]) -> list[kv.Key]:
-    return [key.to_plait() for key in listed("cache_keys", cache_keys, CacheKey)]
+    return [key._to_plait() for key in listed("cache_keys", cache_keys, CacheKey)]
 
 
 def blocks_keys(key: BlocksCacheKey | None) -> list[kv.Key]:
-    return [] if key is None else [typed("blocks_cache_key", key, BlocksCacheKey).to_plait()]
+    return [] if key is None else [typed("blocks_cache_key", key, BlocksCacheKey)._to_plait()]
 
 
 def slot(name: str, index: int) -> int:
@@ -99,7 +99,7 @@ class Manager(Generic[C]):
                 keys=keys,
             )
             addresses = [
-                [inner.address(tensor, device) for tensor in range(desc.num_tensors)]
+                [inner.address(tensor, device=device) for tensor in range(desc.num_tensors)]
                 for device in range(engine.device_count)
             ]
         return self._cache_type(desc, addresses, inner)
@@ -115,7 +115,7 @@ class Manager(Generic[C]):
         return self._allocate(desc, blocks_keys(blocks_cache_key), paged=True)
 
     def remove_cache_key(self, cache_key: CacheKey) -> None:
-        key = typed("cache_key", cache_key, CacheKey).to_plait()
+        key = typed("cache_key", cache_key, CacheKey)._to_plait()
         self._session.require_role(LLMRole.PROMPT, "remove keys")
         with self._session.use() as engine:
             if key.kind:
@@ -188,7 +188,7 @@ class Manager(Generic[C]):
             self._for_swap("dst", destination) as new,
         ):
             if sources:
-                new.swap_in(destinations, old, sources)
+                new.swap_blocks(destinations, old, sources)
 
     # Between engines. Like LLM-DataDist, these compare neither types nor shapes.
 
@@ -224,15 +224,15 @@ class Manager(Generic[C]):
             "a key to pull must set one of req_id and prefix_id, and not both",
         )
         source, destination = (p._replace(layers=r) for p, r in zip(parts, ranges, strict=True))
-        move = kv.Move(
+        move = kv.MoveOptions(
             nbytes=nbytes, tensors_per_layer=tensor_num_per_layer if any(ranges) else 1, raw=True
         )
         with self._session.turn(key.cluster_id):
             if is_push:
-                inner.push(key.cluster_id, key.to_plait(), source, destination, **move)
+                inner.push(key.cluster_id, key._to_plait(), source, destination, **move)
             else:
                 move["keep_key"] = self._session.is_one_sided
-                inner.pull(key.cluster_id, key.to_plait(), destination, source, **move)
+                inner.pull(key.cluster_id, key._to_plait(), destination, source, **move)
 
     def transfer_cache_async(
         self,

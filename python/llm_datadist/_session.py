@@ -113,7 +113,7 @@ class Session:
             require(role is not self.role, f"the role is {role.name} already")
         engine_role, listen = self._stance(role, options)
         with translated({**self.codes, plait.Status.EXISTS: LLMStatusCode.LLM_EXIST_LINK}):
-            self.engine.switch_role(engine_role, listen)
+            self.engine.switch_role(engine_role, listen=listen)
         self.role, self.listen = role, listen
 
     @contextlib.contextmanager

@@ -133,7 +133,7 @@ class TableLinks:
             self._session.engine.link_info(peer)
             return
         with contextlib.suppress(plait.ExistsError):
-            self._session.engine.link(peer, comm.dialled[peer], _TRY_S)
+            self._session.engine.link(peer, comm.dialled[peer], timeout=_TRY_S)
 
     def _reach(self, comm: _Comm, peer: int, deadline: float) -> None:
         while True:

@@ -8,6 +8,8 @@ from typing import Any
 from llm_datadist._checks import I32, U16, U32, integer, integers, require, typed
 from llm_datadist.status import LLMException, LLMStatusCode
 
+__all__ = ["LLMClusterInfo", "LLMConfig", "LLMRole", "LlmConfig"]
+
 
 class LLMRole(enum.IntEnum):
     PROMPT = 1

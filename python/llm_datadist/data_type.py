@@ -6,6 +6,8 @@ from plait import DType
 
 from llm_datadist._checks import require
 
+__all__ = ["DataType"]
+
 
 class DataType(enum.IntEnum):
     DT_FLOAT = 0

@@ -18,6 +18,8 @@ from llm_datadist.v2.llm_types import (
     Placement,
 )
 
+__all__ = ["KvCacheManager"]
+
 
 def _offset(name: str, offset: int | None) -> int:
     offset = -1 if offset is None else integer(name, offset, I64)
@@ -81,4 +83,4 @@ class KvCacheManager(Manager[KvCache]):
         inner, index = self._inner("cache", cache), integer("tensor_index", tensor_index, U32)
         desc = TensorDesc(cache.cache_desc.data_type, cache.cache_desc.shape)
         with self._session.use() as engine:
-            return [Tensor(inner.tensor(index, d), desc) for d in range(engine.device_count)]
+            return [Tensor(inner.tensor(index, device=d), desc) for d in range(engine.device_count)]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 
 import plait
 
+__all__ = ["LLMException", "LLMStatusCode", "Status"]
+
 _FIRST = 0x5010B000
 
 

@@ -8,6 +8,8 @@ import plait
 from llm_datadist._checks import I64, integers, require, typed
 from llm_datadist.data_type import PLAIT_TYPES, DataType, plait_type
 
+__all__ = ["Tensor", "TensorDesc"]
+
 _DATA_TYPES = {ours: theirs for theirs, ours in PLAIT_TYPES.items()}
 
 

@@ -4,11 +4,11 @@
 ...     comm.all_reduce(gradients, op=plait.AVG)
 """
 
-from plait import _core, trace
-from plait._core import Array
-from plait.arrays import empty, from_address, view
-from plait.communicator import (
+from plait import _core, _public, kv, trace, transfer
+from plait._arrays import empty, from_address, view
+from plait._communicator import (
     ANY_SOURCE,
+    CommOptions,
     Communicator,
     Member,
     Receipt,
@@ -20,8 +20,9 @@ from plait.communicator import (
     join,
     unique_id,
 )
-from plait.devices import Device, Pages, Property, copy, copy_batch, export_ipc, fill
-from plait.errors import (
+from plait._core import Array
+from plait._devices import Device, Pages, Property, copy, copy_batch, export_ipc, fill
+from plait._errors import (
     AbortedError,
     ArgumentError,
     AuthError,
@@ -41,18 +42,19 @@ from plait.errors import (
     UnsupportedError,
     UsageError,
 )
-from plait.groups import Request, background, group
-from plait.installation import info, prefix
-from plait.products import (
+from plait._groups import Request, background, group
+from plait._installation import info, prefix
+from plait._products import (
+    MatmulOptions,
     PackedWeights,
     all_gather_matmul,
     matmul,
     matmul_all_reduce,
     matmul_reduce_scatter,
 )
-from plait.rank_tables import RankEntry, read_rank_table
-from plait.streams import Event, Notify, Stream
-from plait.types import DType, Op, Order, Path
+from plait._rank_tables import RankEntry, read_rank_table
+from plait._streams import Event, Notify, Stream
+from plait._types import DType, Op, Order, Path
 
 __version__ = _core.version()
 
@@ -78,6 +80,7 @@ __all__ = [
     "ArgumentError",
     "Array",
     "AuthError",
+    "CommOptions",
     "Communicator",
     "DType",
     "Device",
@@ -86,6 +89,7 @@ __all__ = [
     "Error",
     "Event",
     "ExistsError",
+    "MatmulOptions",
     "Member",
     "MismatchError",
     "NotFoundError",
@@ -135,12 +139,14 @@ __all__ = [
     "int32",
     "int64",
     "join",
+    "kv",
     "matmul",
     "matmul_all_reduce",
     "matmul_reduce_scatter",
     "prefix",
     "read_rank_table",
     "trace",
+    "transfer",
     "uint8",
     "uint16",
     "uint32",
@@ -148,3 +154,4 @@ __all__ = [
     "unique_id",
     "view",
 ]
+_public.adopt(__name__)

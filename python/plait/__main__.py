@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from plait.installation import prefix
+from plait._installation import prefix
 
 
 def main() -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, final, overload
 
-from plait.devices import Device
-from plait.streams import Stream
-from plait.types import ArrayLike, DType
+from plait._devices import Device
+from plait._streams import Stream
+from plait._types import ArrayLike, DType
 
 _Stream: TypeAlias = Stream | Handle | None
 _Device: TypeAlias = Device | Handle | None

@@ -7,8 +7,8 @@ import sys
 from typing import Any, NamedTuple
 
 from plait import _core
-from plait.errors import ArgumentError
-from plait.types import DType
+from plait._errors import ArgumentError
+from plait._types import DType
 
 
 class Kind(enum.IntEnum):

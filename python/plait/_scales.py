@@ -4,8 +4,8 @@ import math
 from array import array as typed_array
 from typing import Any, NamedTuple
 
+from plait._errors import ArgumentError
 from plait._operands import BITS, Kind, Matrix, as_array, expect, is_tensor, name_of
-from plait.errors import ArgumentError
 
 NONE, TENSOR, CHANNEL, BLOCK, MX = range(5)
 MX_GROUPS = (1, 1, 32)

@@ -6,6 +6,8 @@ from typing import Any
 
 from plait import _core
 
+__all__ = ["dump", "fetch", "set_prefix"]
+
 
 def set_prefix(prefix: str | os.PathLike[str] | None) -> None:
     """Sends dumps to files whose names start so. None goes back to PLAIT_TRACE_PREFIX."""

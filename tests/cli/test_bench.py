@@ -26,7 +26,11 @@ def results(box, *words):
     result = box.run(PLAIT, "bench", *words, "--json")
     assert (result.returncode, result.stderr) == (0, "")
     report = json.loads(result.stdout)
-    assert report["wrong"] == 0
+    assert (report["format"], report["version"], report["wrong"]) == (
+        "plait-bench-collectives",
+        1,
+        0,
+    )
     return report["results"]
 
 

@@ -23,6 +23,7 @@ def test_each_path_is_timed_beside_its_baseline(box, flags, path, baseline):
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["block"] for row in rows] == [4096, 32768, 262144]
     for row in rows:
+        assert (row["format"], row["version"]) == ("plait-bench-kv", 1)
         assert (row["path"], row["baseline"], row["wrong"]) == (path, baseline, 0)
         assert row["ratio"] == pytest.approx(row["baseline_s"] / row["seconds"], rel=1e-3)
 

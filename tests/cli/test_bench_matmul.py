@@ -34,6 +34,7 @@ def test_every_mode_is_right(box, options):
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert len({row["mode"] for row in rows}) == 13
     for row in rows:
+        assert (row["format"], row["version"]) == ("plait-bench-matmul", 1)
         assert (row["call"], row["m"], row["wrong"]) == (options[1], 12, 0)
         assert row["fused_s"] > 0
 

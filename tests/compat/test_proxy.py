@@ -28,7 +28,10 @@ def test_recovery(box, scene):
 @pytest.mark.parametrize(
     ("server", "words"),
     [
-        ("#!/bin/sh\necho >> starts; exit 7\n", "after 3 restarts, which is PLAIT_PROXY_RESTARTS"),
+        (
+            "#!/bin/sh\necho >> starts; exit 7\n",
+            "after 3 restarts, which is PLAIT_PROXY_MAX_RESTARTS",
+        ),
         (None, "install it beside libnccl.so.2"),
     ],
 )
@@ -40,7 +43,7 @@ def test_a_server_that_never_starts_is_an_error(box, server, words):
     script = f"""
         [ $PLAIT_RANK = 0 ] && export LD_LIBRARY_PATH=. || export LD_LIBRARY_PATH="{DROPINS}"
         exec "{program("nccl_kills")}" servers_that_never_start"""
-    done = box.job(2, *sh(script), env={"PLAIT_PROXY": "1", "PLAIT_PROXY_RESTARTS": "3"})
+    done = box.job(2, *sh(script), env={"PLAIT_PROXY": "1", "PLAIT_PROXY_MAX_RESTARTS": "3"})
     assert words in assert_played(done, 2).stdout
     if server:
         assert "exited with status 7" in done.stdout

@@ -157,11 +157,11 @@ def test_a_view_recasts_bytes_and_keeps_them_alive():
     source = np.zeros(8, np.uint8)
     alive = weakref.ref(source)
     view = plait.view(source, plait.bfloat16)
-    assert (view.shape, plait.view(source, "int16", (2, 2)).shape) == ((4,), (2, 2))
+    assert (view.shape, plait.view(source, "int16", shape=(2, 2)).shape) == ((4,), (2, 2))
     with pytest.raises(ValueError, match="whole number"):
         plait.view(source[:3], plait.int16)
     with pytest.raises(ValueError, match="need 12"):
-        plait.view(source, plait.int16, 6)
+        plait.view(source, plait.int16, shape=6)
     del source
     gc.collect()
     assert alive() is not None

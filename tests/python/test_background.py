@@ -166,9 +166,9 @@ def test_threads_share_a_communicator_in_the_background(pair):
         for step in range(50):
             box = np.zeros(2, np.int64)
             with plait.background() as sending:
-                pair[0].send(np.array([tag, step]), 1, tag)
+                pair[0].send(np.array([tag, step]), 1, tag=tag)
             with plait.background() as receiving:
-                pair[1].recv(box, 0, tag)
+                pair[1].recv(box, 0, tag=tag)
             assert sending.wait()
             assert receiving.wait()
             assert box.tolist() == [tag, step]

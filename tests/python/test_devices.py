@@ -136,7 +136,7 @@ def test_memory_and_copies(device):
     plait.copy(other, array)
     plait.fill(array)
     assert (download(array), download(other)) == ([0, 0, 0], [1, 2, 3])
-    pinned, boxes = device.pinned(3), np.frombuffer(mmap.mmap(-1, 12), np.float32)
+    pinned, boxes = device.pinned_empty(3), np.frombuffer(mmap.mmap(-1, 12), np.float32)
     boxes[:] = 1
     with plait.Stream(device) as stream:
         plait.copy_batch([(pinned, other), (device.pin(boxes), array)], stream=stream)
@@ -153,7 +153,7 @@ def test_device_memory_is_freed_and_never_shown_to_the_host(gpu):
     with pytest.raises(BufferError):
         memoryview(array)
     assert array.__dlpack_device__() == (2, 1)
-    shared = gpu.open_ipc(plait.export_ipc(array := upload(gpu, [7], np.uint8)))
+    shared = gpu.import_ipc(plait.export_ipc(array := upload(gpu, [7], np.uint8)))
     assert download(shared) == [7]
 
 
@@ -190,7 +190,7 @@ def test_a_queued_tensor_is_kept_until_its_stream_has_passed(alone, gpu, gate):
     alive = weakref.ref(owner := np.ones(1))
     stream = plait.Stream.wrap(gpu)
     stream.call(gate.wait)
-    alone.all_reduce(Tensor(plait.from_address(memory.address, 1, "float32", owner)))
+    alone.all_reduce(Tensor(plait.from_address(memory.address, 1, "float32", owner=owner)))
     del owner
     assert alive() is not None
     gate.set()

@@ -4,6 +4,7 @@ import gc
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 
 import numpy as np
 import plait
@@ -126,7 +127,7 @@ def test_links_end_and_roles_switch(engines):
     decode.unlink(1)
     with pytest.raises(plait.NotLinkedError):
         decode.link_info(1)
-    decode.switch_role(kv.Role.PREFILL, "127.0.0.1:0")
+    decode.switch_role(kv.Role.PREFILL, listen="127.0.0.1:0")
     assert decode.address not in ("", prefill.address)
 
 
@@ -168,7 +169,7 @@ def test_registered_arrays_are_kept_until_they_are_unregistered(engine):
 
 def test_leases(engine):
     with filled(engine, keys=[Key.request(1), Key.prefix(2)], lease=60) as cache:
-        cache.bind(Key.request(3), 2)
+        cache.bind_key(Key.request(3), 2)
     engine.remove_key(Key.prefix(2))
     engine.remove_key(Key.request(3))
     engine.renew_key(Key.request(1), 0.001)
@@ -180,7 +181,7 @@ def test_leases(engine):
 def test_copies_within_an_engine(engine):
     cache, spare = filled(engine), filled(engine, start=0, placement=kv.Placement.HOST)
     before = contents(cache)
-    spare.swap_in([0, 1], cache, [4, 5])
+    spare.swap_blocks([0, 1], cache, [4, 5])
     cache.copy_blocks([2], cache, [3])
     cache.copy_slot(0, spare, 1, offset=4, nbytes=8)
     assert (contents(spare)[:, :2] == before[:, 4:]).all()
@@ -249,7 +250,7 @@ def test_batches_read_and_write_segments(ends):
     sender, receiver = ends
     first, second, board = np.empty(3, np.int64), bytearray(8), np.zeros(4, np.int16)
     with transfer.Segment(np.arange(100)) as segment:
-        start, nbytes = receiver.open(segment.descriptor)
+        start, nbytes = astuple(receiver.import_segment(segment.descriptor))
         receiver.read([(start + 80, [first, second])])
         with pytest.raises(plait.ArgumentError):
             receiver.read([(start + nbytes - 8, [first])])
@@ -257,9 +258,9 @@ def test_batches_read_and_write_segments(ends):
     with pytest.raises(plait.NotFoundError):
         receiver.read([(start, [first])])
 
-    with transfer.Segment(board, transfer.Access.WRITE_ONLY) as segment:
-        start = sender.open(segment.descriptor).address
+    with transfer.Segment(board, access=transfer.Access.WRITE_ONLY) as segment:
+        start = sender.import_segment(segment.descriptor).address
         sender.write([(start, [b"\1\0"]), (start + 4, [b"\2\0", np.int16(3)])])
     assert board.tolist() == [1, 0, 2, 3]
     with pytest.raises(ValueError, match="read-only"):
-        transfer.Segment(b"fixed", transfer.Access.READ_WRITE)
+        transfer.Segment(b"fixed", access=transfer.Access.READ_WRITE)

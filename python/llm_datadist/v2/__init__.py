@@ -1,1 +1,3 @@
 """The types that both managers use."""
+
+__all__: list[str] = []

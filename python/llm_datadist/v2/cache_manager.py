@@ -32,6 +32,8 @@ from llm_datadist.v2.llm_types import (
     require_addresses,
 )
 
+__all__ = ["CacheManager"]
+
 
 class CacheManager(Manager[Cache]):
     _cache_type = Cache

@@ -127,7 +127,7 @@ class CacheKey(_PeerKey):
         self.model_id = integer("model_id", model_id)
         self.prefix_id = integer("prefix_id", prefix_id)
 
-    def to_plait(self) -> kv.Key:
+    def _to_plait(self) -> kv.Key:
         if self.prefix_id != NONE:
             return kv.Key.prefix(self.prefix_id, self.model_id)
         return kv.Key.request(self.req_id, self.model_id) if self.req_id != NONE else kv.Key()
@@ -138,7 +138,7 @@ class BlocksCacheKey(_PeerKey):
         super().__init__(cluster_id, **aliases)
         self.model_id = integer("model_id", model_id)
 
-    def to_plait(self) -> kv.Key:
+    def _to_plait(self) -> kv.Key:
         return kv.Key.blocks(self.model_id)
 
 
@@ -148,7 +148,7 @@ class CacheKeyByIdAndIndex(_PeerKey):
         self.cache_id = integer("cache_id", cache_id, I64)
         self.batch_index = integer("batch_index", batch_index, U32)
 
-    def to_plait(self) -> kv.Key:
+    def _to_plait(self) -> kv.Key:
         return kv.Key.by_id(self.cache_id % 2**64)
 
 

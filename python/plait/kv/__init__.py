@@ -6,10 +6,11 @@
 ...     cache.pull(1, kv.Key.request(42))
 """
 
-from plait.kv.cache import Cache, Move, Placement
-from plait.kv.engine import Engine, EngineInfo, LinkInfo, Pool, Role
-from plait.kv.events import Event, EventKind, Transfer
-from plait.kv.keys import Key, KeyKind, Part
+from plait import _public
+from plait.kv._cache import Cache, MoveOptions, Placement
+from plait.kv._engine import Engine, EngineInfo, LinkInfo, Pool, Role
+from plait.kv._events import Event, EventKind, Transfer
+from plait.kv._keys import Key, KeyKind, Part
 from plait.transfer import Access, Link
 
 __all__ = [
@@ -23,10 +24,11 @@ __all__ = [
     "KeyKind",
     "Link",
     "LinkInfo",
-    "Move",
+    "MoveOptions",
     "Part",
     "Placement",
     "Pool",
     "Role",
     "Transfer",
 ]
+_public.adopt(__name__)

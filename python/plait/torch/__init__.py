@@ -17,17 +17,19 @@ if torch.__version__ < "2.14.0a0":
 else:
     from plait.torch import _face  # type: ignore[no-redef]
 
-__all__ = ["communicator", "shrink"]
+__all__ = ["communicator", "register", "shrink"]
 
 _dynamo.hide(Operations, Finished, Running, Queued, *_face.CLASSES)
 
 
 def register() -> None:
     """Names the back end to PyTorch. An installed plait needs no such call."""
-    dist.Backend.register_backend("plait", create_group, extended_api=True, devices=["cpu", "cuda"])
+    dist.Backend.register_backend(
+        "plait", _create_group, extended_api=True, devices=["cpu", "cuda"]
+    )
 
 
-def create_group(options: Any, _backend_options: object = None) -> Any:
+def _create_group(options: Any, _backend_options: object = None) -> Any:
     """What PyTorch calls on each member of a new group."""
     _patches.apply(_face.process_group)
     _symm_mem.register()
@@ -37,13 +39,15 @@ def create_group(options: Any, _backend_options: object = None) -> Any:
 def _group_of(process_group: dist.ProcessGroup | None) -> Group:
     process_group = process_group or dist.distributed_c10d._get_default_group()
     if not isinstance(process_group, dist.ProcessGroup):
-        raise ValueError("this rank is not a member of the group")
+        raise plait.ArgumentError("this rank is not a member of the group")
     for device in process_group._device_types:
         backend = process_group._get_backend(device)
         backend = getattr(backend, "wrapped_pg", backend)  # under TORCH_DISTRIBUTED_DEBUG=DETAIL
         if isinstance(backend, Operations):
             return backend.group
-    raise ValueError(f'the back end of the group is "{dist.get_backend(process_group)}", not plait')
+    raise plait.ArgumentError(
+        f'the back end of the group is "{dist.get_backend(process_group)}", not plait'
+    )
 
 
 def communicator(group: dist.ProcessGroup | None = None) -> plait.Communicator:

@@ -71,7 +71,7 @@ def reduced_at_once(group: Group, tensor: Tensor, opts: Any, caller_depth: int =
         return False
     group.lock.acquire()  # in half the time of `with`
     try:
-        _core.all_reduce(group.collectives.handle, tensor, None, op, None)
+        _core.all_reduce(group.collectives._handle, tensor, None, op, None)
         group.collectives_started += 1
     except (TypeError, plait.ArgumentError):
         return False  # nothing has started, and the long way converts it or says why not

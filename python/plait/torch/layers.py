@@ -16,10 +16,10 @@ import plait
 
 __all__ = ["ColumnParallelLinear", "RowParallelLinear"]
 
-Group = dist.ProcessGroup | plait.Communicator
+_Group = dist.ProcessGroup | plait.Communicator
 
 
-def _rank_and_size(group: Group) -> tuple[int, int]:
+def _rank_and_size(group: _Group) -> tuple[int, int]:
     if isinstance(group, plait.Communicator):
         return group.rank, group.size
     return group.rank(), group.size()
@@ -44,20 +44,20 @@ def _spread(
     y, whole, _ = plait.all_gather_matmul(
         _rows(x), weights, bias, group=layer.group, is_gather_out=keep
     )
-    return _like(y, x, len(x) * layer.size), whole
+    return _like(y, x, len(x) * layer._size), whole
 
 
 def _combine(layer: "_ParallelLinear", x: Tensor, weights: Any, bias: Tensor | None) -> Tensor:
     """The sum of the ranks' partial products."""
-    bias = bias if layer.rank == 0 else None
+    bias = bias if layer._rank == 0 else None
     if not layer.sequence_parallel:
         return _like(plait.matmul_all_reduce(_rows(x), weights, bias, group=layer.group), x)
-    if len(x) % layer.size != 0:
+    if len(x) % layer._size != 0:
         raise plait.ArgumentError(
-            f"{layer.size} ranks cannot share a first axis of {len(x)} equally"
+            f"{layer._size} ranks cannot share a first axis of {len(x)} equally"
         )
     y = plait.matmul_reduce_scatter(_rows(x), weights, bias, group=layer.group)
-    return _like(y, x, len(x) // layer.size)
+    return _like(y, x, len(x) // layer._size)
 
 
 def _parameter_gradients(ctx: Any, x: Tensor, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
@@ -104,6 +104,11 @@ class _Row(torch.autograd.Function):
 
 class _ParallelLinear(nn.Module):
     _split_axis: int  # of the [out, in] weight
+    in_features: int
+    out_features: int
+    sequence_parallel: bool
+    weight: nn.Parameter
+    bias: nn.Parameter | None
 
     def __init__(
         self,
@@ -111,7 +116,7 @@ class _ParallelLinear(nn.Module):
         out_features: int,
         bias: bool = True,
         *,
-        group: Group | None = None,
+        group: _Group | None = None,
         sequence_parallel: bool = False,
         device: Any = None,
         dtype: torch.dtype | None = None,
@@ -120,18 +125,16 @@ class _ParallelLinear(nn.Module):
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
         self._group, self.sequence_parallel = group, sequence_parallel
-        self.rank, self.size = _rank_and_size(self.group)
+        self._rank, self._size = _rank_and_size(self.group)
         self._packed: tuple[tuple[int, int], plait.PackedWeights] | None = None
         split = (out_features, in_features)[self._split_axis]
-        if split % self.size != 0:
-            raise plait.ArgumentError(f"{self.size} ranks cannot share {split} features equally")
-        self.weight: nn.Parameter
-        self.bias: nn.Parameter | None
+        if split % self._size != 0:
+            raise plait.ArgumentError(f"{self._size} ranks cannot share {split} features equally")
         self._take_shard(nn.Linear(in_features, out_features, bias, device, dtype))
 
     @classmethod
     def from_linear(
-        cls, linear: nn.Linear, *, group: Group | None = None, sequence_parallel: bool = False
+        cls, linear: nn.Linear, *, group: _Group | None = None, sequence_parallel: bool = False
     ) -> Self:
         """This rank's shard of a whole layer, which all ranks have."""
         sizes = linear.in_features, linear.out_features
@@ -141,7 +144,7 @@ class _ParallelLinear(nn.Module):
 
     def _take_shard(self, linear: nn.Linear) -> None:
         def shard(whole: Tensor, axis: int) -> nn.Parameter:
-            part = whole.chunk(self.size, axis)[self.rank] if axis < whole.ndim else whole
+            part = whole.chunk(self._size, axis)[self._rank] if axis < whole.ndim else whole
             copy = part.detach().clone(memory_format=torch.contiguous_format)
             return nn.Parameter(copy, whole.requires_grad)
 
@@ -149,7 +152,8 @@ class _ParallelLinear(nn.Module):
         self.bias = None if linear.bias is None else shard(linear.bias, self._split_axis)
 
     @property
-    def group(self) -> Group:
+    def group(self) -> _Group:
+        """The one that was given, or the default group of the moment."""
         return self._group or dist.distributed_c10d._get_default_group()
 
     def pack(self) -> Self:
@@ -179,9 +183,10 @@ class _ParallelLinear(nn.Module):
         return {**super().__getstate__(), "_packed": None}  # type: ignore[no-untyped-call]
 
     def extra_repr(self) -> str:
+        """What PyTorch prints between the brackets."""
         return (
             f"{self.in_features}, {self.out_features}, bias={self.bias is not None}, "
-            f"sequence_parallel={self.sequence_parallel}, rank {self.rank} of {self.size}"
+            f"sequence_parallel={self.sequence_parallel}, rank {self._rank} of {self._size}"
         )
 
 
@@ -191,6 +196,7 @@ class ColumnParallelLinear(_ParallelLinear):
     _split_axis = 0
 
     def forward(self, x: Tensor) -> Tensor:
+        """Maps [..., in_features] to this rank's share of the output features."""
         x, weight, bias = self._operands(x)
         if not torch.is_grad_enabled():
             return _spread(self, x, self._fastest(weight), bias, keep=False)[0]
@@ -205,6 +211,7 @@ class RowParallelLinear(_ParallelLinear):
     _split_axis = 1
 
     def forward(self, x: Tensor) -> Tensor:
+        """Maps this rank's share of the input features to [..., out_features]."""
         x, weight, bias = self._operands(x)
         if not torch.is_grad_enabled():
             return _combine(self, x, self._fastest(weight), bias)

@@ -41,11 +41,14 @@ class DType(enum.IntEnum):
 
     @property
     def itemsize(self) -> int:
+        """Bytes in an element."""
         bits = self.name.partition("_")[0].lstrip("abcdefghijklmnopqrstuvwxyz")
         return int(bits or 8) // 8
 
 
 class Op(enum.IntEnum):
+    """How a reduction combines elements. The bitwise operators take integers only."""
+
     SUM = 0
     PROD = 1
     MIN = 2

@@ -1,12 +1,13 @@
 """HCCL rank tables: JSON files that list each rank's server, device and addresses."""
 
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from plait import _core
 
 
-class RankEntry(NamedTuple):
+@dataclass(frozen=True)
+class RankEntry:
     """What the table leaves out is "" for text, 0 for a port and -1 for the device."""
 
     server_id: str

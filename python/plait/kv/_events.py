@@ -2,30 +2,41 @@
 
 import enum
 from dataclasses import dataclass
+from typing import Self
 
 from plait import _core
-from plait.errors import Error
-from plait.kv.keys import Key
-from plait.streams import Stream
+from plait._errors import Error
+from plait._handle import NoConstructor
+from plait._streams import Stream
+from plait.kv._keys import Key
 
 
-class Transfer:
-    """It goes on whether or not anyone waits for it, for as long as its cache is open."""
+class Transfer(NoConstructor):
+    """From `Cache.start_pull`, `Cache.start_push` or `Engine.notify`.
 
-    __slots__ = ("_cache", "handle")
+    It goes on whether or not anyone waits for it, for as long as its cache is open.
+    """
 
-    def __init__(self, handle: _core.Handle, cache: object = None) -> None:
-        self.handle = handle
-        self._cache = cache
+    __slots__ = ("_cache", "_handle")
+
+    _cache: object
+    _handle: _core.Handle
+
+    @classmethod
+    def _from_handle(cls, handle: _core.Handle, cache: object = None) -> Self:
+        self = cls.__new__(cls)
+        self._handle, self._cache = handle, cache
+        return self
 
     def wait(self, timeout: float | None = None) -> bool:
         """Returns whether it has ended, and raises its failure. It cancels nothing."""
-        return _core.kv_wait(self.handle, timeout)
+        return _core.kv_wait(self._handle, timeout)
 
     def done(self) -> bool:
+        """Like `wait`, but it does not wait."""
         return self.wait(0)
 
-    def finish(self) -> None:
+    def _finish(self) -> None:
         """Like `wait`, but Ctrl-C cancels the transfer."""
         try:
             self.wait()
@@ -35,14 +46,16 @@ class Transfer:
 
     def cancel(self) -> None:
         """Ends it without the peer's help. No byte changes here afterwards."""
-        _core.kv_cancel(self.handle)
+        _core.kv_cancel(self._handle)
 
     def layers_ready(self, count: int, *, stream: Stream | None = None) -> None:
         """Lets a layered push send its first `count` layers: now, or when `stream` gets here."""
-        _core.kv_layers_ready(self.handle, count, stream)
+        _core.kv_layers_ready(self._handle, count, stream)
 
 
 class EventKind(enum.IntEnum):
+    """What has happened."""
+
     ENDED = 1  # a transfer that this engine started
     PULLED = 2  # a peer's pull has ended
     PUSHED = 3  # a peer's push has ended; with no error its bytes are in place
@@ -55,6 +68,8 @@ class EventKind(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Event:
+    """What `Engine.next_event` gives. `cache_id` is of this engine's cache."""
+
     kind: EventKind
     error: Error | None
     key: Key

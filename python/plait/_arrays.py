@@ -6,8 +6,8 @@ from typing import SupportsIndex
 
 from plait import _core
 from plait._core import Array
-from plait.errors import ArgumentError
-from plait.types import ArrayLike, DType
+from plait._errors import ArgumentError
+from plait._types import ArrayLike, DType
 
 Shape = SupportsIndex | Sequence[int]
 
@@ -24,12 +24,12 @@ def empty(shape: Shape, dtype: object = DType.float32) -> Array:
     return _core.empty(dimensions(shape), DType.of(dtype))
 
 
-def from_address(address: int, shape: Shape, dtype: object, owner: object = None) -> Array:
+def from_address(address: int, shape: Shape, dtype: object, *, owner: object = None) -> Array:
     """An array over memory of the host or of a device, on the caller's word. It keeps `owner`."""
     return _core.wrap(address, dimensions(shape), DType.of(dtype), owner)
 
 
-def view(array: ArrayLike, dtype: object = None, shape: Shape | None = None) -> Array:
+def view(array: ArrayLike, dtype: object = None, *, shape: Shape | None = None) -> Array:
     """The same memory as a plait.Array. With only a `dtype` of another size, the view is flat."""
     plain = _core.view(array)
     wanted = plain.dtype if dtype is None else DType.of(dtype)

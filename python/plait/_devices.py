@@ -5,19 +5,21 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 from plait import _core
+from plait._arrays import Shape, dimensions
 from plait._core import Array
-from plait.arrays import Shape, dimensions
-from plait.errors import ArgumentError, UnsupportedError, UsageError
-from plait.types import ArrayLike, DType
+from plait._errors import ArgumentError, UnsupportedError, UsageError
+from plait._types import ArrayLike, DType
 
 if TYPE_CHECKING:
-    from plait.streams import Stream
+    from plait._streams import Stream
 
 _KINDS = ("host", "cuda", "ascend")
 _PYTORCH_NAMES = {"cpu": "host", "npu": "ascend"}
 
 
 class Property(enum.IntEnum):
+    """What `Device.query` can tell: the C library's plait_property."""
+
     MEMORY_BYTES = 0
     FREE_BYTES = 1
     CORES = 2
@@ -29,6 +31,8 @@ class Property(enum.IntEnum):
 
 
 class Pages(enum.IntEnum):
+    """Whether device memory is in huge pages. CUDA chooses for itself."""
+
     HUGE_FIRST = 0
     HUGE_ONLY = 1
     NORMAL_ONLY = 2
@@ -44,7 +48,13 @@ def _kind_number(kind: str) -> int:
 class Device:
     """`Device("cuda", 1)`, `Device("cuda:1")` or `Device(tensor.device)`; with no index, 0."""
 
-    __slots__ = ("handle", "index", "kind", "model", "name")
+    __slots__ = {
+        "_handle": None,
+        "index": "The vendor's, so it follows CUDA_VISIBLE_DEVICES and the like.",
+        "kind": "'host', 'cuda' or 'ascend'.",
+        "model": "In the vendor's words.",
+        "name": "Such as 'cuda:0'.",
+    }
 
     def __init__(self, kind: object = "host", index: int | None = None) -> None:
         name, colon, number = str(kind).partition(":")
@@ -53,12 +63,12 @@ class Device:
         self._describe(_core.device_get(_kind_number(name), int(number or index or 0)))
 
     def _describe(self, handle: _core.Handle) -> None:
-        self.handle = handle
+        self._handle = handle
         kind, self.index, self.name, self.model = _core.describe_device(handle)
         self.kind = _KINDS[kind]
 
     @classmethod
-    def from_handle(cls, handle: _core.Handle | None) -> Self:
+    def _from_handle(cls, handle: _core.Handle | None) -> Self:
         if handle is None:
             return cls()
         device = cls.__new__(cls)
@@ -68,13 +78,13 @@ class Device:
     @classmethod
     def of(cls, array: ArrayLike) -> Self:
         """The device whose memory the array is in."""
-        return cls.from_handle(_core.device_of(array))
+        return cls._from_handle(_core.device_of(array))
 
     @classmethod
     def selected(cls, kind: str) -> Self | None:
         """This thread's device of that kind, whichever library selected it."""
         try:
-            return cls.from_handle(_core.device_selected(_kind_number(kind)))
+            return cls._from_handle(_core.device_selected(_kind_number(kind)))
         except (UsageError, UnsupportedError):
             return None
 
@@ -107,6 +117,7 @@ class Device:
         _core.device_select(self)
 
     def query(self, what: Property) -> int:
+        """Raises UnsupportedError for a property that this kind of device lacks."""
         return _core.device_property(self, what)
 
     def attribute(self, number: int) -> int:
@@ -114,20 +125,20 @@ class Device:
         return _core.device_attribute(self, number)
 
     def empty(
-        self, shape: Shape, dtype: object = DType.float32, pages: Pages = Pages.HUGE_FIRST
+        self, shape: Shape, dtype: object = DType.float32, *, pages: Pages = Pages.HUGE_FIRST
     ) -> Array:
         """An uninitialized array in the device's memory."""
         return _core.device_empty(dimensions(shape), DType.of(dtype), self, pages)
 
-    def pinned(self, shape: Shape, dtype: object = DType.float32) -> Array:
-        """One in host memory that the device copies at full speed, without blocking the caller."""
+    def pinned_empty(self, shape: Shape, dtype: object = DType.float32) -> Array:
+        """An array in host memory that the device copies at full speed, without blocking."""
         return _core.pinned_empty(dimensions(shape), DType.of(dtype), self)
 
     def pin(self, array: ArrayLike) -> Array:
         """Pins existing host memory for as long as the view that this returns lives."""
         return _core.pin(self, _core.view(array))
 
-    def open_ipc(self, exported: bytes) -> Array:
+    def import_ipc(self, exported: bytes) -> Array:
         """The bytes that `export_ipc` named in a process of this host."""
         return _core.ipc_import(self, exported)
 
@@ -152,4 +163,5 @@ def copy_batch(
 
 
 def fill(array: ArrayLike, byte: int = 0, *, stream: "Stream | None" = None) -> None:
+    """Sets every byte of an array, wherever it is."""
     _core.fill(array, byte, stream)

@@ -133,7 +133,9 @@ class LLMDataDist:
             else:
                 require(len(remote) == 1, f"there are {len(remote)} remote addresses; give one")
             with translated(codes, LLMStatusCode.LLM_LINK_FAILED):
-                session.engine.link(cluster.remote_cluster_id, address_of(remote[0]), seconds)
+                session.engine.link(
+                    cluster.remote_cluster_id, address_of(remote[0]), timeout=seconds
+                )
 
         return _for_each(clusters, link)
 
@@ -147,7 +149,7 @@ class LLMDataDist:
         def unlink(cluster: LLMClusterInfo) -> None:
             with translated(codes, LLMStatusCode.LLM_UNLINK_FAILED):
                 try:
-                    session.engine.unlink(cluster.remote_cluster_id, seconds, force=force)
+                    session.engine.unlink(cluster.remote_cluster_id, timeout=seconds, force=force)
                 except plait.NotLinkedError:
                     if session.is_v1:
                         raise

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Self
 
 from plait import _core
+from plait._devices import Device
+from plait._errors import Error
 from plait._handle import Closeable
-from plait.devices import Device
-from plait.errors import Error
-from plait.types import ArrayLike
+from plait._types import ArrayLike
 
 
 class Stream(Closeable):
@@ -16,18 +16,18 @@ class Stream(Closeable):
     __slots__ = ()
 
     def __init__(self, device: Device | None = None) -> None:
-        self.handle = _core.stream_create(device)
+        self._handle = _core.stream_create(device)
 
     @classmethod
-    def from_handle(cls, handle: _core.Handle) -> Self:
+    def _from_handle(cls, handle: _core.Handle) -> Self:
         stream = cls.__new__(cls)
-        stream.handle = handle
+        stream._handle = handle
         return stream
 
     @classmethod
     def wrap(cls, device: Device, native: int = 0) -> Self:
         """The application's stream, such as PyTorch's `cuda_stream`; 0 is the default stream."""
-        return cls.from_handle(_core.stream_wrap(device, native))
+        return cls._from_handle(_core.stream_wrap(device, native))
 
     @classmethod
     def of(cls, array: ArrayLike) -> Self | None:
@@ -37,7 +37,8 @@ class Stream(Closeable):
 
     @property
     def device(self) -> Device:
-        return Device.from_handle(_core.stream_device(self))
+        """The device that runs its work."""
+        return Device._from_handle(_core.stream_device(self))
 
     @property
     def native(self) -> int:
@@ -46,19 +47,20 @@ class Stream(Closeable):
 
     def synchronize(self, timeout: float | None = None) -> bool:
         """Returns whether all queued work has run, and raises its first failure."""
-        return _core.stream_wait(self.handle, timeout)
+        return _core.stream_wait(self._handle, timeout)
 
     def done(self) -> bool:
+        """Like `synchronize`, but it does not wait."""
         return self.synchronize(0)
 
     def call(self, function: Callable[[], object]) -> None:
         """Queues `function`. It runs on another thread, and must not call plait or the device."""
-        _core.stream_call(self.handle, function)
+        _core.stream_call(self._handle, function)
 
     def wait(self, signal: "Event | Notify") -> None:
         """Later work waits for the event's latest record, or until the notify is set."""
         hold_back = _core.event_hold_back if isinstance(signal, Event) else _core.notify_hold_back
-        hold_back(signal.handle, self)
+        hold_back(signal._handle, self)
 
     def close(self) -> None:
         """Waits for the queued work first, and raises its first failure."""
@@ -77,15 +79,18 @@ class Event(Closeable):
     __slots__ = ()
 
     def __init__(self, device: Device | None = None) -> None:
-        self.handle = _core.event_create(device)
+        self._handle = _core.event_create(device)
 
     def record(self, stream: Stream) -> None:
-        _core.event_record(self.handle, stream)
+        """Marks the work that is queued so far on `stream`, which is of the event's device."""
+        _core.event_record(self._handle, stream)
 
     def synchronize(self, timeout: float | None = None) -> bool:
-        return _core.event_wait(self.handle, timeout)
+        """Returns whether it is complete. It cancels nothing."""
+        return _core.event_wait(self._handle, timeout)
 
     def done(self) -> bool:
+        """Like `synchronize`, but it does not wait."""
         return self.synchronize(0)
 
 
@@ -95,7 +100,8 @@ class Notify(Closeable):
     __slots__ = ()
 
     def __init__(self, device: Device | None = None) -> None:
-        self.handle = _core.notify_create(device)
+        self._handle = _core.notify_create(device)
 
     def record(self, stream: Stream) -> None:
-        _core.notify_record(self.handle, stream)
+        """Has `stream` set the bit."""
+        _core.notify_record(self._handle, stream)

@@ -4,21 +4,21 @@ import os
 from array import array as typed_array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import Self, TypedDict, Unpack
 
 from plait import _core
-from plait._handle import Closeable, milliseconds
-from plait.devices import Device
-from plait.errors import ArgumentError, UsageError
-from plait.streams import Stream
-from plait.types import ArrayLike, Op, Order, Path
+from plait._devices import Device
+from plait._errors import ArgumentError, UsageError
+from plait._handle import Closeable, NoConstructor, milliseconds
+from plait._streams import Stream
+from plait._types import ArrayLike, Op, Order, Path
 
 ANY_SOURCE = -1
 
 Counts = Sequence[int]
 
 
-class Options(TypedDict, total=False):
+class CommOptions(TypedDict, total=False):
     """For a new communicator. What is left out comes from its parent, or from PLAIT_* variables."""
 
     name: str | None  # shown in errors
@@ -40,6 +40,8 @@ def _options(
 
 @dataclass(frozen=True)
 class Member:
+    """What `Communicator.member` says of a rank."""
+
     host: int  # ranks that share memory have the same
     original_rank: int  # before any shrinks
     path: Path  # between it and this rank
@@ -53,13 +55,12 @@ class ShrinkReport:
     finished_here: int  # may be one more
 
 
-class Receipt:
-    """What `recv` returns."""
+class Receipt(NoConstructor):
+    """What `Communicator.recv` returns."""
 
     __slots__ = ("_source",)
 
-    def __init__(self) -> None:
-        self._source = typed_array("i", (ANY_SOURCE,))
+    _source: "typed_array[int]"
 
     @property
     def source(self) -> int:
@@ -69,21 +70,38 @@ class Receipt:
         return self._source[0]
 
 
-class Communicator(Closeable):
+class Communicator(NoConstructor, Closeable):
     """One rank's handle on a group of ranks. `plait.init` and its kin make one.
 
     All ranks make the same collective calls in the same order. Arrays are contiguous, of any shape,
     and counted in elements; where `out` may be None, the call is then in place.
     """
 
-    __slots__ = ("name", "original_size", "rank", "shrink_report", "size", "vendor")
+    __slots__ = {
+        "name": "Shown in errors.",
+        "original_size": "The size before the shrinks that led to it.",
+        "rank": "This rank's number, from 0.",
+        "shrink_report": "A ShrinkReport if `shrink` made it, else None.",
+        "size": "The number of ranks.",
+        "vendor": "'nccl' or 'hccl' if the group has a communicator of that library, else None.",
+    }
 
-    def __init__(self, handle: _core.Handle, shrink_report: ShrinkReport | None = None) -> None:
-        self.handle = handle
+    name: str
+    original_size: int
+    rank: int
+    shrink_report: ShrinkReport | None
+    size: int
+    vendor: str | None
+
+    @classmethod
+    def _from_handle(cls, handle: _core.Handle, shrink_report: ShrinkReport | None = None) -> Self:
+        self = cls.__new__(cls)
+        self._handle = handle
         self.rank, self.size, self.name, self.original_size, self.vendor = _core.describe_comm(
             handle
         )
         self.shrink_report = shrink_report
+        return self
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -92,16 +110,17 @@ class Communicator(Closeable):
 
     @property
     def device(self) -> Device:
-        return Device.from_handle(_core.comm_device(self.handle))
+        """The device that this rank was made for."""
+        return Device._from_handle(_core.comm_device(self._handle))
 
     @property
     def stream(self) -> Stream:
         """Where collectives on device memory take turns. Only the first to set it has a say."""
-        return Stream.from_handle(_core.comm_get_stream(self.handle))
+        return Stream._from_handle(_core.comm_get_stream(self._handle))
 
     @stream.setter
     def stream(self, stream: Stream) -> None:
-        _core.comm_set_stream(self.handle, stream)
+        _core.comm_set_stream(self._handle, stream)
 
     # Collectives
 
@@ -114,7 +133,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Every rank gets the reduction of all ranks' arrays."""
-        _core.all_reduce(self.handle, array, out, op, stream)
+        _core.all_reduce(self._handle, array, out, op, stream)
 
     def reduce(
         self,
@@ -126,7 +145,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Only `root` gets the reduction."""
-        _core.reduce(self.handle, array, out, op, root, stream)
+        _core.reduce(self._handle, array, out, op, root, stream)
 
     def broadcast(
         self,
@@ -137,7 +156,7 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Every rank gets the root's array."""
-        _core.broadcast(self.handle, array, out, root, stream)
+        _core.broadcast(self._handle, array, out, root, stream)
 
     def all_gather(
         self,
@@ -150,9 +169,9 @@ class Communicator(Closeable):
     ) -> None:
         """Block r of every `out` gets rank r's array. Without `counts`, blocks are equal."""
         if counts is None and offsets is None:
-            _core.all_gather(self.handle, array, out, stream)
+            _core.all_gather(self._handle, array, out, stream)
         else:
-            _core.all_gather_v(self.handle, array, out, counts, offsets, stream)
+            _core.all_gather_v(self._handle, array, out, counts, offsets, stream)
 
     def reduce_scatter(
         self,
@@ -166,9 +185,9 @@ class Communicator(Closeable):
     ) -> None:
         """Rank r gets the reduction of block r of every array."""
         if counts is None and offsets is None:
-            _core.reduce_scatter(self.handle, array, out, op, stream)
+            _core.reduce_scatter(self._handle, array, out, op, stream)
         else:
-            _core.reduce_scatter_v(self.handle, array, out, counts, offsets, op, stream)
+            _core.reduce_scatter_v(self._handle, array, out, counts, offsets, op, stream)
 
     def all_to_all(
         self,
@@ -183,10 +202,10 @@ class Communicator(Closeable):
     ) -> None:
         """Block q of rank r's array becomes block r of rank q's `out`."""
         if send_counts is recv_counts is send_offsets is recv_offsets is None:
-            _core.all_to_all(self.handle, array, out, stream)
+            _core.all_to_all(self._handle, array, out, stream)
         else:
             _core.all_to_all_v(
-                self.handle,
+                self._handle,
                 array,
                 out,
                 send_counts,
@@ -205,121 +224,132 @@ class Communicator(Closeable):
         stream: Stream | None = None,
     ) -> None:
         """Block r of the root's `out` gets rank r's array. The others need no `out`."""
-        _core.gather(self.handle, array, out, root, stream)
+        _core.gather(self._handle, array, out, root, stream)
 
     def scatter(
         self, array: ArrayLike, out: ArrayLike, *, root: int = 0, stream: Stream | None = None
     ) -> None:
         """Rank r gets block r of the root's array. The others may pass None for it."""
-        _core.scatter(self.handle, array, out, root, stream)
+        _core.scatter(self._handle, array, out, root, stream)
 
     def barrier(self, *, stream: Stream | None = None) -> None:
-        _core.barrier(self.handle, stream)
+        """Done once every rank has reached it."""
+        _core.barrier(self._handle, stream)
 
     def premul_sum(self, scalar: ArrayLike) -> int:
         """An operator that sums each rank's input times that rank's `scalar`.
 
         `scalar` is an array of one element, of the type that will be reduced.
         """
-        return _core.op_create_premul_sum(self.handle, scalar)
+        return _core.op_create_premul_sum(self._handle, scalar)
 
     def free_op(self, op: int) -> None:
-        _core.op_destroy(self.handle, op)
+        """Frees what `premul_sum` gave. Calls that use it may still be queued."""
+        _core.op_destroy(self._handle, op)
 
     # Messages
 
     def send(
-        self, array: ArrayLike, to: int, tag: int = 0, *, stream: Stream | None = None
+        self, array: ArrayLike, to: int, *, tag: int = 0, stream: Stream | None = None
     ) -> None:
         """It may wait for the receive: two ranks that both send first should use a group."""
-        _core.send(self.handle, array, to, tag, stream)
+        _core.send(self._handle, array, to, tag, stream)
 
     def recv(
         self,
         array: ArrayLike,
         source: int = ANY_SOURCE,
-        tag: int = 0,
         *,
+        tag: int = 0,
         stream: Stream | None = None,
     ) -> Receipt:
         """Both sides give the same number of elements, and the same type."""
-        receipt = Receipt()
-        _core.recv(self.handle, array, source, tag, receipt._source, stream)
+        receipt = Receipt.__new__(Receipt)
+        receipt._source = typed_array("i", (ANY_SOURCE,))
+        _core.recv(self._handle, array, source, tag, receipt._source, stream)
         return receipt
 
     # New communicators. The old one stays open.
 
     def split(
-        self, color: int | None, key: int = 0, **options: Unpack[Options]
+        self, color: int | None, key: int = 0, **options: Unpack[CommOptions]
     ) -> "Communicator | None":
         """A collective: the ranks of each color form a group, in the order of their keys."""
         if color is not None and color < 0:
             raise ArgumentError(f"the color is {color}; give 0 or more, or None to stay out")
-        made = _core.split(self.handle, -1 if color is None else color, key, *_options(**options))
-        return None if made is None else Communicator(made)
+        made = _core.split(self._handle, -1 if color is None else color, key, *_options(**options))
+        return None if made is None else Communicator._from_handle(made)
 
-    def subset(self, ranks: Sequence[int], **options: Unpack[Options]) -> "Communicator":
+    def subset(self, ranks: Sequence[int], **options: Unpack[CommOptions]) -> "Communicator":
         """A group of these ranks, in this order. Only they call it."""
-        return Communicator(_core.subset(self.handle, ranks, *_options(**options)))
+        return Communicator._from_handle(_core.subset(self._handle, ranks, *_options(**options)))
 
-    def shrink(self, **options: Unpack[Options]) -> "Communicator":
+    def shrink(self, **options: Unpack[CommOptions]) -> "Communicator":
         """Revokes this communicator, and forms one of the ranks that are left. They all call it."""
-        made, *finished = _core.shrink(self.handle, *_options(**options))
-        return Communicator(made, ShrinkReport(*finished))
+        made, *finished = _core.shrink(self._handle, *_options(**options))
+        return Communicator._from_handle(made, ShrinkReport(*finished))
 
-    def shrink_without(self, lost: Sequence[int], **options: Unpack[Options]) -> "Communicator":
+    def shrink_without(self, lost: Sequence[int], **options: Unpack[CommOptions]) -> "Communicator":
         """Drops `lost` on the caller's word, with no vote. Only the others call it."""
-        return Communicator(_core.shrink_without(self.handle, lost, *_options(**options)))
+        return Communicator._from_handle(
+            _core.shrink_without(self._handle, lost, *_options(**options))
+        )
 
     def grow(
-        self, size: int, invitation: bytes | None = None, **options: Unpack[Options]
+        self, size: int, invitation: bytes | None = None, **options: Unpack[CommOptions]
     ) -> "Communicator":
         """Takes in newcomers, who call `plait.join`, as the ranks from the old size up to `size`.
 
         The invitation comes from `plait.unique_id`; one member passing it is enough. If none does,
         it travels through PLAIT_JOIN_FILE.
         """
-        return Communicator(_core.grow(self.handle, size, invitation, *_options(**options)))
+        return Communicator._from_handle(
+            _core.grow(self._handle, size, invitation, *_options(**options))
+        )
 
     def replace(
-        self, invitation: bytes | None = None, **options: Unpack[Options]
+        self, invitation: bytes | None = None, **options: Unpack[CommOptions]
     ) -> "Communicator":
         """Like `grow`, but undoes shrinks: newcomers take the ranks that were lost."""
-        return Communicator(_core.replace(self.handle, invitation, *_options(**options)))
+        return Communicator._from_handle(
+            _core.replace(self._handle, invitation, *_options(**options))
+        )
 
     # Health. Any thread may call these.
 
     def check(self) -> None:
         """Raises the error that has stuck to the communicator, if one has."""
-        _core.async_error(self.handle)
+        _core.async_error(self._handle)
 
     @property
     def failed_ranks(self) -> tuple[int, ...]:
-        return _core.failed_ranks(self.handle)
+        """Those that this rank has found dead, silent or late. Only `shrink` makes ranks agree."""
+        return _core.failed_ranks(self._handle)
 
     def member(self, rank: int) -> Member:
-        host, original_rank, path = _core.describe_member(self.handle, rank)
+        """Where `rank` is, and what it was."""
+        host, original_rank, path = _core.describe_member(self._handle, rank)
         return Member(host, original_rank, Path(path))
 
     def set_timeout(self, timeout: float) -> None:
         """Changes this rank's deadline, in seconds, for operations that have not begun to wait."""
-        _core.set_timeout(self.handle, milliseconds(timeout))
+        _core.set_timeout(self._handle, milliseconds(timeout))
 
     def revoke(self) -> None:
         """Fails running and later operations on every rank. It can still be shrunk."""
-        _core.revoke(self.handle)
+        _core.revoke(self._handle)
 
     def abort(self) -> None:
         """Fails this rank's running and later operations, and leaves the group."""
-        _core.abort(self.handle)
+        _core.abort(self._handle)
 
     def use_backup(self, wishes: Mapping[int, bool]) -> None:
         """Moves each listed rank's traffic to the backup path, or back. All ranks call it."""
-        _core.use_backup(self.handle, list(wishes), bytes(map(bool, wishes.values())))
+        _core.use_backup(self._handle, list(wishes), bytes(map(bool, wishes.values())))
 
     def finalize(self) -> None:
         """Waits for this rank's queued operations, leaves the group, and raises any error."""
-        _core.finalize(self.handle)
+        _core.finalize(self._handle)
 
 
 def unique_id(root: str | None = None) -> bytes:
@@ -331,31 +361,35 @@ def unique_id(root: str | None = None) -> bytes:
     return _core.unique_id(root)
 
 
-def init(**options: Unpack[Options]) -> Communicator:
+def init(**options: Unpack[CommOptions]) -> Communicator:
     """Joins the job that plait run, torchrun, mpirun or srun started; alone, a group of one."""
-    return Communicator(_core.init_env(*_options(**options)))
+    return Communicator._from_handle(_core.init_env(*_options(**options)))
 
 
-def init_rank(unique_id: bytes, rank: int, size: int, **options: Unpack[Options]) -> Communicator:
+def init_rank(
+    unique_id: bytes, rank: int, size: int, **options: Unpack[CommOptions]
+) -> Communicator:
     """Joins the group that `unique_id` names."""
-    return Communicator(_core.init_rank(unique_id, rank, size, *_options(**options)))
+    return Communicator._from_handle(_core.init_rank(unique_id, rank, size, *_options(**options)))
 
 
-def init_all(size: int, **options: Unpack[Options]) -> list[Communicator]:
+def init_all(size: int, **options: Unpack[CommOptions]) -> list[Communicator]:
     """Makes all ranks of a group here. Drive them from a thread each, or inside `plait.group`."""
-    return [Communicator(handle) for handle in _core.init_all(size, *_options(**options))]
+    return [
+        Communicator._from_handle(handle) for handle in _core.init_all(size, *_options(**options))
+    ]
 
 
 def init_rank_table(
-    path: str | os.PathLike[str] | None, rank: int, **options: Unpack[Options]
+    path: str | os.PathLike[str] | None, rank: int, **options: Unpack[CommOptions]
 ) -> Communicator:
     """Joins the group of an HCCL rank table; for None, the one that RANK_TABLE_FILE names."""
     name = None if path is None else os.fspath(path)
-    return Communicator(_core.init_rank_table(name, rank, *_options(**options)))
+    return Communicator._from_handle(_core.init_rank_table(name, rank, *_options(**options)))
 
 
 def join(
-    invitation: bytes | None, rank: int, size: int, **options: Unpack[Options]
+    invitation: bytes | None, rank: int, size: int, **options: Unpack[CommOptions]
 ) -> Communicator:
     """A newcomer's side of `grow` and `replace`. With None it watches PLAIT_JOIN_FILE."""
-    return Communicator(_core.join(invitation, rank, size, *_options(**options)))
+    return Communicator._from_handle(_core.join(invitation, rank, size, *_options(**options)))

@@ -1,9 +1,11 @@
 """Making several calls advance together, and letting them finish in the background."""
 
+from contextlib import AbstractContextManager
 from typing import Self
 
 from plait import _core
-from plait.errors import UsageError
+from plait._errors import UsageError
+from plait._handle import NoConstructor
 
 
 class Group:
@@ -19,13 +21,15 @@ class Group:
         _core.group_end(kind is not None and _core.group_depth() == 1)
 
 
-class Request:
-    """Calls that finish whether or not anyone waits. They keep their arrays alive until then."""
+class Request(NoConstructor):
+    """The calls of a `plait.background` block, which finish whether or not anyone waits.
+
+    They keep their arrays alive until then.
+    """
 
     __slots__ = ("_handle",)
 
-    def __init__(self) -> None:
-        self._handle: _core.Handle | None = None
+    _handle: _core.Handle | None
 
     def __enter__(self) -> Self:
         if _core.group_depth() > 0:
@@ -46,14 +50,17 @@ class Request:
         return _core.request_wait(self._handle, timeout)
 
     def done(self) -> bool:
+        """Like `wait`, but it does not wait."""
         return self.wait(0)
 
 
-def group() -> Group:
+def group() -> AbstractContextManager[None]:
     """The calls in this `with` block start together at its end, which waits for them all."""
     return Group()
 
 
 def background() -> Request:
     """Like `group`, but the block ends at once: `with plait.background() as request`."""
-    return Request()
+    request = Request.__new__(Request)
+    request._handle = None
+    return request

@@ -7,24 +7,26 @@ from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from plait import _core
 from plait._core import Array
-from plait._handle import milliseconds
-from plait.errors import ArgumentError, UsageError
-from plait.kv.events import Transfer
-from plait.kv.keys import Key, Part
-from plait.types import DType
+from plait._errors import ArgumentError, UsageError
+from plait._handle import NoConstructor, Resource, milliseconds
+from plait._types import DType
+from plait.kv._events import Transfer
+from plait.kv._keys import Key, Part
 
 if TYPE_CHECKING:
-    from plait.kv.engine import Engine
+    from plait.kv._engine import Engine
 
 WHOLE = Part()
 
 
 class Placement(enum.IntEnum):
+    """Where a cache's memory is."""
+
     DEVICE = 0  # host memory too, if the engine has no accelerator
     HOST = 1
 
 
-class Move(TypedDict, total=False):
+class MoveOptions(TypedDict, total=False):
     """The options of a pull or a push."""
 
     nbytes: int  # of each tensor, from a slot; by default all that the local part holds
@@ -56,35 +58,51 @@ class Claim:
     __del__ = release
 
 
-class Cache:
+class Cache(NoConstructor, Resource):
     """Tensors of one shape and type, from `Engine.allocate` or `Engine.register`.
 
     Dimension 0 counts slots, one for each request, or if the cache is paged, blocks.
     """
 
-    def __init__(
-        self,
+    __slots__ = {
+        "_claim": None,
+        "dtype": "Of each tensor.",
+        "engine": "The engine that holds it.",
+        "id": "For `Key.by_id`. An engine never reuses one.",
+        "paged": "Whether dimension 0 counts blocks.",
+        "shape": "Of each tensor.",
+        "tensor_count": "On each device.",
+    }
+
+    _claim: Claim | None
+    dtype: DType
+    engine: "Engine"
+    id: int
+    paged: bool
+    shape: tuple[int, ...]
+    tensor_count: int
+
+    @classmethod
+    def _from_claim(
+        cls,
         engine: "Engine",
         claim: Claim,
-        tensors: int,
+        tensor_count: int,
         shape: Sequence[int],
         dtype: DType,
         paged: bool,
-    ) -> None:
+    ) -> Self:
+        self = cls.__new__(cls)
         self.engine, self.id, self.paged = engine, claim.id, paged
-        self.tensor_count, self.shape, self.dtype = tensors, tuple(shape), dtype
-        self._claim: Claim | None = claim
+        self.tensor_count, self.shape, self.dtype = tensor_count, tuple(shape), dtype
+        self._claim = claim
+        engine._caches.add(self)
+        return self
 
     def __repr__(self) -> str:
         kind = "paged " if self.paged else ""
         layout = f"{self.tensor_count} × {self.shape} of {self.dtype.name}"
         return f"<{kind}plait.kv.Cache {self.id}, {layout}>"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Deallocates or unregisters it. Allocated memory lasts while any view of it does."""
@@ -107,26 +125,28 @@ class Cache:
         self._open()
         return self.id
 
-    def address(self, tensor: int, device: int = 0) -> int:
-        return _core.kv_tensor(self.engine.handle, self._open().id, device, tensor)
+    def address(self, index: int, *, device: int = 0) -> int:
+        """Where `tensor` starts, for the `addresses` of a peer's push."""
+        return _core.kv_tensor(self.engine._open(), self._open().id, device, index)
 
-    def tensor(self, tensor: int, device: int = 0) -> Array:
+    def tensor(self, index: int, *, device: int = 0) -> Array:
         """A view, for numpy.asarray or torch.from_dlpack. `device` counts the engine's devices."""
-        address, registered = self.address(tensor, device), self._open().registered
+        address, registered = self.address(index, device=device), self._open().registered
         if registered:
-            return registered[device * self.tensor_count + tensor]
+            return registered[device * self.tensor_count + index]
         return _core.wrap(address, self.shape, self.dtype, self._claim)
 
-    def tensors(self, device: int = 0) -> list[Array]:
-        return [self.tensor(index, device) for index in range(self.tensor_count)]
+    def tensors(self, *, device: int = 0) -> list[Array]:
+        """A view of each tensor on one of the engine's devices."""
+        return [self.tensor(index, device=device) for index in range(self.tensor_count)]
 
-    def bind(
+    def bind_key(
         self, key: Key, slot: int = 0, *, lease: float | None = None, readers: int = 1
     ) -> None:
         """Binds one more key. It goes after `lease` seconds, or when `readers` have pulled it."""
         lease_ms = milliseconds(lease, "lease")
         _core.kv_bind_key(
-            self.engine.handle, self._id_in(self.engine), slot, *key, lease_ms, readers
+            self.engine._open(), self._id_in(self.engine), slot, *key, lease_ms, readers
         )
 
     # Within the engine. Each copies every tensor.
@@ -136,26 +156,34 @@ class Cache:
     ) -> None:
         """Copies `nbytes`, by default the rest of the source's slot, at `offset` in both."""
         here, there = self._id_in(self.engine), source._id_in(self.engine)
-        _core.kv_copy_slot(self.engine.handle, here, slot, there, source_slot, offset, nbytes)
+        _core.kv_copy_slot(self.engine._open(), here, slot, there, source_slot, offset, nbytes)
 
     def copy_blocks(
         self, blocks: Sequence[int], source: "Cache", source_blocks: Sequence[int]
     ) -> None:
+        """Fills `blocks[i]` from `source_blocks[i]`. None may be written twice, or also be read."""
         here, there = self._id_in(self.engine), source._id_in(self.engine)
-        _core.kv_copy_blocks(self.engine.handle, here, blocks, there, source_blocks, False)
+        _core.kv_copy_blocks(self.engine._open(), here, blocks, there, source_blocks, False)
 
-    def swap_in(self, blocks: Sequence[int], source: "Cache", source_blocks: Sequence[int]) -> None:
+    def swap_blocks(
+        self, blocks: Sequence[int], source: "Cache", source_blocks: Sequence[int]
+    ) -> None:
         """Like `copy_blocks`, from a cache of the other placement."""
         here, there = self._id_in(self.engine), source._id_in(self.engine)
-        _core.kv_copy_blocks(self.engine.handle, here, blocks, there, source_blocks, True)
+        _core.kv_copy_blocks(self.engine._open(), here, blocks, there, source_blocks, True)
 
     # Between engines
 
     def pull(
-        self, peer: int, key: Key, local: Part = WHOLE, remote: Part = WHOLE, **move: Unpack[Move]
+        self,
+        peer: int,
+        key: Key,
+        local: Part = WHOLE,
+        remote: Part = WHOLE,
+        **options: Unpack[MoveOptions],
     ) -> None:
         """Fills `local` from `remote` of the peer's cache that `key` names."""
-        self.start_pull(peer, key, local, remote, **move).finish()
+        self.start_pull(peer, key, local, remote, **options)._finish()
 
     def push(
         self,
@@ -163,14 +191,21 @@ class Cache:
         key: Key | None,
         local: Part = WHOLE,
         remote: Part = WHOLE,
-        **move: Unpack[Move],
+        **options: Unpack[MoveOptions],
     ) -> None:
-        self.start_push(peer, key, local, remote, **move).finish()
+        """Fills `remote` of the peer's cache from `local`. With no key, give `addresses`."""
+        self.start_push(peer, key, local, remote, **options)._finish()
 
     def start_pull(
-        self, peer: int, key: Key, local: Part = WHOLE, remote: Part = WHOLE, **move: Unpack[Move]
+        self,
+        peer: int,
+        key: Key,
+        local: Part = WHOLE,
+        remote: Part = WHOLE,
+        **options: Unpack[MoveOptions],
     ) -> Transfer:
-        return self._start(False, peer, key, local, remote, False, **move)
+        """Like `pull`, but it returns at once."""
+        return self._start(False, peer, key, local, remote, False, **options)
 
     def start_push(
         self,
@@ -180,10 +215,10 @@ class Cache:
         remote: Part = WHOLE,
         *,
         layered: bool = False,
-        **move: Unpack[Move],
+        **options: Unpack[MoveOptions],
     ) -> Transfer:
         """A `layered` push sends only what `Transfer.layers_ready` has released."""
-        return self._start(True, peer, key or Key(), local, remote, layered, **move)
+        return self._start(True, peer, key or Key(), local, remote, layered, **options)
 
     def _start(
         self,
@@ -206,12 +241,12 @@ class Cache:
         block_bytes: int = 0,
     ) -> Transfer:
         handle = _core.kv_start(
-            self.engine.handle,
+            self.engine._open(),
             is_push,
-            *(self._id_in(self.engine), *local.fields()),
-            *(peer, *key, *remote.fields()),
+            *(self._id_in(self.engine), *local._flatten()),
+            *(peer, *key, *remote._flatten()),
             *(nbytes, tensors_per_layer, addresses, block_bytes),
             *(milliseconds(timeout), tag, note),
             *(keep_key, raw, checksum, layered),
         )
-        return Transfer(handle, self)
+        return Transfer._from_handle(handle, self)

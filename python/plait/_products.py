@@ -8,18 +8,18 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from plait import _core
+from plait._communicator import Communicator
+from plait._errors import ArgumentError
 from plait._handle import Closeable
 from plait._operands import BITS, Kind, Matrix, as_array, dense, empty_like, expect, kind_of, matrix
 from plait._scales import F32, NONE, TENSOR, as_blocks, as_scale, fields, parts, scalar, scales_of
-from plait.communicator import Communicator
-from plait.errors import ArgumentError
-from plait.streams import Stream
-from plait.types import ArrayLike, DType
+from plait._streams import Stream
+from plait._types import ArrayLike, DType
 
 _ALL_GATHER, _REDUCE_SCATTER, _ALL_REDUCE = range(3)
 
 
-class Options(TypedDict, total=False):
+class MatmulOptions(TypedDict, total=False):
     """What every product takes."""
 
     is_trans_a: bool  # x1 is stored [k, m]
@@ -53,7 +53,7 @@ class PackedWeights(Closeable):
         """`x1_dtype` matters only for integer weights that will meet floats."""
         given = matrix("x2", as_array(x2), x2_dtype, is_trans_b)
         x1_kind = given.kind if x1_dtype is None else kind_of("x1_dtype", x1_dtype)
-        self.handle = _core.pack_weights(
+        self._handle = _core.pack_weights(
             given.rows, given.columns, x1_kind, given.kind, given.is_transposed, given.data
         )
         self._matrix = given._replace(data=None)
@@ -93,7 +93,7 @@ def _turn(group: object, x1: Any) -> AbstractContextManager[Communicator | None]
     return turn_in(group, x1)
 
 
-def _size_of(comm: Communicator | None, options: Options) -> int:
+def _size_of(comm: Communicator | None, options: MatmulOptions) -> int:
     size = 1 if comm is None else comm.size
     for name, said in (
         ("rank_size", options.get("rank_size")),
@@ -105,7 +105,7 @@ def _size_of(comm: Communicator | None, options: Options) -> int:
     return size
 
 
-def _as_packed(x2: Matrix, options: Options) -> Matrix:
+def _as_packed(x2: Matrix, options: MatmulOptions) -> Matrix:
     """A call may repeat what was said of its packed weights, but not contradict it."""
     if bool(options.get("is_trans_b", x2.said_transposed)) != bool(x2.said_transposed):
         raise ArgumentError(
@@ -141,15 +141,15 @@ def _multiply(
     operands: tuple[Any, Any, Any, Any, Any],
     group: object,
     extras: _Extras,
-    options: Options,
+    options: MatmulOptions,
 ) -> tuple[Any, Any, Any]:
-    if unknown := options.keys() - Options.__optional_keys__:
+    if unknown := options.keys() - MatmulOptions.__optional_keys__:
         raise TypeError(f"a product takes no argument {min(unknown)!r}")
     x1, x2, bias, x1_scale, x2_scale = operands
     x1 = as_array(x1)
     a = matrix("x1", x1, options.get("x1_dtype"), options.get("is_trans_a", False))
     if isinstance(x2, PackedWeights):
-        b, weights = _as_packed(x2._matrix, options), x2.handle
+        b, weights = _as_packed(x2._matrix, options), x2._handle
     else:
         b = matrix("x2", as_array(x2), options.get("x2_dtype"), options.get("is_trans_b", False))
         weights = None
@@ -188,7 +188,7 @@ def _multiply(
             gathered = empty_like(x1, (rows, columns // source.per_item), source.container)
         _core.multiply(
             call,
-            None if comm is None else comm.handle,
+            None if comm is None else comm._handle,
             *(k, n, a.kind, b.kind, b.is_transposed, b.data, weights, m, a.is_transposed, a.data),
             *(*scales, bias, y_kind, y, residual, *y_scale, amax),
             None if gathered is None else dense(gathered),
@@ -214,7 +214,7 @@ def all_gather_matmul(
     block_size: int = 0,
     is_gather_out: bool = True,
     is_amax_out: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MatmulOptions],
 ) -> tuple[Any, Any, Any]:
     """Stacks all ranks' `x1` in rank order and multiplies that by this rank's `x2`.
 
@@ -237,7 +237,7 @@ def matmul_reduce_scatter(
     group: object = "",
     *,
     x3: ArrayLike = None,
-    **options: Unpack[Options],
+    **options: Unpack[MatmulOptions],
 ) -> Any:
     """Rank r gets row block r of the sum of all ranks' `x1 @ x2 + bias + x3`."""
     operands = x1, x2, bias, x1_scale, x2_scale
@@ -253,7 +253,7 @@ def matmul_all_reduce(
     group: object = "",
     *,
     x3: ArrayLike = None,
-    **options: Unpack[Options],
+    **options: Unpack[MatmulOptions],
 ) -> Any:
     """Every rank gets the sum of all ranks' `x1 @ x2 + bias + x3`."""
     operands = x1, x2, bias, x1_scale, x2_scale
@@ -270,7 +270,7 @@ def matmul(
     *,
     x3: ArrayLike = None,
     block_size: int = 0,
-    **options: Unpack[Options],
+    **options: Unpack[MatmulOptions],
 ) -> Any:
     """The same product with no collective."""
     extras = _Extras(x3, quant_scale, block_size)

@@ -6,22 +6,24 @@ import time
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from plait import _core
-from plait._handle import milliseconds
-from plait.devices import Device
-from plait.errors import ArgumentError, UsageError, from_status
-from plait.kv.cache import Cache, Claim, Placement
-from plait.kv.events import Event, EventKind, Transfer
-from plait.kv.keys import Key, KeyKind, key_numbers
-from plait.transfer import Access, Link
-from plait.types import ArrayLike, DType
+from plait._devices import Device
+from plait._errors import ArgumentError, UsageError, from_status
+from plait._handle import Resource, milliseconds
+from plait._pairs import Access, Link
+from plait._types import ArrayLike, DType
+from plait.kv._cache import Cache, Claim, Placement
+from plait.kv._events import Event, EventKind, Transfer
+from plait.kv._keys import Key, KeyKind, key_numbers
 
 _EVENT_SLICE_MS = 25
 
 
 class Role(enum.IntEnum):
+    """What an engine may do. Anything else is a UsageError."""
+
     MIXED = 0  # may do everything
     PREFILL = 1  # listens, binds keys and pushes
     DECODE = 2  # links and pulls
@@ -39,6 +41,8 @@ NO_POOL = Pool()
 
 @dataclass(frozen=True)
 class EngineInfo:
+    """What `Engine.info` gives. Transfers count whichever end started them."""
+
     life: int
     role: Role
     address: str  # where it listens, or ""
@@ -57,6 +61,8 @@ class EngineInfo:
 
 @dataclass(frozen=True)
 class LinkInfo:
+    """What `Engine.link_info` gives."""
+
     life: int  # of the peer
     kind: Link
     path: str  # of the latest transfer: "tcp", "ring", "mapped", "device-ipc" or "ucx"
@@ -74,12 +80,20 @@ def _kv_type(dtype: DType) -> DType:
     return dtype
 
 
-class Engine:
+class Engine(Resource):
     """A process may have any number of them, and any thread may use one.
 
     Linked engines know it by `id`. `listen` is "host:port", where port 0 picks a free one. Each
     cache has all of its tensors on each of `devices`. With `events`, call `next_event` regularly.
     """
+
+    __slots__ = {
+        "_caches": None,
+        "_handle": None,
+        "device_count": "The length of `devices`.",
+        "id": "By which linked engines know it.",
+        "life": "Random, so never that of an earlier engine; see `Key`.",
+    }
 
     def __init__(
         self,
@@ -100,8 +114,7 @@ class Engine:
         self.id, self.device_count, self.life = id, len(devices), self.info().life
         self._caches: weakref.WeakSet[Cache] = weakref.WeakSet()
 
-    @property
-    def handle(self) -> _core.Handle:
+    def _open(self) -> _core.Handle:
         if self._handle is None:
             raise UsageError("the KV engine has been closed; make a new one")
         return self._handle
@@ -121,49 +134,46 @@ class Engine:
             for cache in list(self._caches):
                 cache.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def info(self) -> EngineInfo:
-        life, role, *rest = _core.kv_info(self.handle)
+        """Its state and counters."""
+        life, role, *rest = _core.kv_info(self._open())
         return EngineInfo(life, Role(role), *rest)
 
     @property
     def address(self) -> str:
+        """Where it listens, as "host:port", or ""."""
         return self.info().address
 
     def listen(self, address: str | None) -> None:
         """Starts or moves the listener, or with None stops it. Links stay."""
-        _core.kv_listen(self.handle, address)
+        _core.kv_listen(self._open(), address)
 
-    def switch_role(self, role: Role, listen: str | None = None) -> None:
+    def switch_role(self, role: Role, *, listen: str | None = None) -> None:
         """Allowed only while there are no links."""
-        _core.kv_switch_role(self.handle, role, listen)
+        _core.kv_switch_role(self._open(), role, listen)
 
     # Links. Either end of one may start transfers.
 
-    def link(self, peer: int, address: str, timeout: float | None = None) -> None:
+    def link(self, peer: int, address: str, *, timeout: float | None = None) -> None:
         """Keeps trying while nobody listens there. It replaces a link to the peer's earlier run."""
-        _core.kv_link(self.handle, peer, address, milliseconds(timeout))
+        _core.kv_link(self._open(), peer, address, milliseconds(timeout))
 
-    def check_link(self, peer: int, timeout: float | None = None) -> None:
+    def check_link(self, peer: int, *, timeout: float | None = None) -> None:
         """Waits for a word from the peer."""
-        _core.kv_check_link(self.handle, peer, milliseconds(timeout))
+        _core.kv_check_link(self._open(), peer, milliseconds(timeout))
 
-    def unlink(self, peer: int, timeout: float | None = None, *, force: bool = False) -> None:
+    def unlink(self, peer: int, *, timeout: float | None = None, force: bool = False) -> None:
         """Closes both ends, or with `force` only this one, at once."""
-        _core.kv_unlink(self.handle, peer, milliseconds(timeout), force)
+        _core.kv_unlink(self._open(), peer, milliseconds(timeout), force)
 
     def link_info(self, peer: int) -> LinkInfo:
-        life, kind, *rest = _core.kv_link_info(self.handle, peer)
+        """The link's state and counters. It asks nothing of the peer."""
+        life, kind, *rest = _core.kv_link_info(self._open(), peer)
         return LinkInfo(life, Link(kind), *rest)
 
     def notify(self, peer: int, note: bytes) -> Transfer:
         """Sends a note, which becomes an event of the peer's."""
-        return Transfer(_core.kv_notify(self.handle, peer, note))
+        return Transfer._from_handle(_core.kv_notify(self._open(), peer, note))
 
     def next_event(self, timeout: float | None = None) -> Event | None:
         """Takes the oldest event; None if there was none for `timeout` seconds."""
@@ -172,7 +182,7 @@ class Engine:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while True:
             left_ms = max(0.0, deadline - time.monotonic()) * 1000
-            found = _core.kv_next_event(self.handle, math.ceil(min(left_ms, _EVENT_SLICE_MS)))
+            found = _core.kv_next_event(self._open(), math.ceil(min(left_ms, _EVENT_SLICE_MS)))
             if found is not None:
                 kind, status, text, (key_kind, *key), *rest = found
                 error = from_status(status, text) if status else None
@@ -184,7 +194,7 @@ class Engine:
 
     def allocate(
         self,
-        tensors: int,
+        tensor_count: int,
         shape: Sequence[int],
         dtype: object,
         *,
@@ -201,11 +211,11 @@ class Engine:
         """
         element = _kv_type(DType.of(dtype))
         id = _core.kv_allocate(
-            self.handle,
-            *(tensors, element, shape, placement, paged, access),
+            self._open(),
+            *(tensor_count, element, shape, placement, paged, access),
             *(key_numbers(keys), milliseconds(lease, "lease"), readers),
         )
-        return self._adopt(Cache(self, Claim(self.handle, id), tensors, shape, element, paged))
+        return Cache._from_claim(self, Claim(self._open(), id), tensor_count, shape, element, paged)
 
     def register(
         self,
@@ -228,24 +238,19 @@ class Engine:
                 )
             if view.readonly:
                 raise ArgumentError(f"array {index} is read-only; pass arrays that may be written")
-        tensors = math.ceil(len(views) / self.device_count)
+        tensor_count = math.ceil(len(views) / self.device_count)
         id = _core.kv_register(
-            self.handle,
-            *(tensors, element, shape, placement, paged, access),
+            self._open(),
+            *(tensor_count, element, shape, placement, paged, access),
             *([view.address for view in views], key_numbers(keys)),
         )
-        return self._adopt(
-            Cache(self, Claim(self.handle, id, views), tensors, shape, element, paged)
-        )
-
-    def _adopt(self, cache: Cache) -> Cache:
-        self._caches.add(cache)
-        return cache
+        claim = Claim(self._open(), id, views)
+        return Cache._from_claim(self, claim, tensor_count, shape, element, paged)
 
     def renew_key(self, key: Key, lease: float | None) -> None:
         """Has the key go `lease` seconds from now, or with None never."""
-        _core.kv_renew_key(self.handle, *key, milliseconds(lease, "lease"))
+        _core.kv_renew_key(self._open(), *key, milliseconds(lease, "lease"))
 
     def remove_key(self, key: Key) -> None:
         """An unknown key is fine."""
-        _core.kv_remove_key(self.handle, *key)
+        _core.kv_remove_key(self._open(), *key)

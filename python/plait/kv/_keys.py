@@ -4,10 +4,12 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from plait.errors import ArgumentError
+from plait._errors import ArgumentError
 
 
 class KeyKind(enum.IntEnum):
+    """What a key names; the methods of `Key` make each kind. NONE skips a slot."""
+
     NONE = 0
     REQUEST = 1
     PREFIX = 2
@@ -54,7 +56,7 @@ class Part(NamedTuple):
     axis: int = 0  # if not 0, only `indices` of that dimension: some heads, say
     indices: range | None = None
 
-    def fields(self) -> tuple[object, ...]:
+    def _flatten(self) -> tuple[object, ...]:
         """Those of the library's plait_kv_part."""
         if (self.axis == 0) != (self.indices is None):
             raise ArgumentError("give `axis`, from 1 up, together with `indices`, or neither")
