@@ -17,6 +17,7 @@ enum {
     BIND,
     GRACE,
     NO_LABEL,
+    KEEP_GOING,
     MAX_RESTARTS,
     NCCL,
     HCCL,
@@ -29,6 +30,7 @@ static const struct option options[] = {
     {"bind", required_argument, NULL, BIND},
     {"no-label", no_argument, NULL, NO_LABEL},
     {"grace", required_argument, NULL, GRACE},
+    {"keep-going", no_argument, NULL, KEEP_GOING},
     {"max-restarts", required_argument, NULL, MAX_RESTARTS},
     {"nnodes", required_argument, NULL, NNODES},
     {"node-rank", required_argument, NULL, NODE_RANK},
@@ -52,6 +54,7 @@ static void print_help(void)
         "  --bind core|none    give each rank an equal share of the cores (default: core)\n"
         "  --no-label          let ranks write straight to stdout and stderr, with no [RANK]\n"
         "  --grace SECONDS     time from a failure to SIGTERM, and on to SIGKILL (default: %d)\n"
+        "  --keep-going        stop nobody when a rank fails, for a program that shrinks\n"
         "  --max-restarts K    replace ranks that fail, K times in all, for a program that takes\n"
         "                      them in with plait_comm_shrink and plait_comm_replace (default: 0)\n"
         "  -h, --help          show this text\n"
@@ -136,6 +139,9 @@ int run_command(int argc, char **argv)
             break;
         case GRACE:
             job.grace_s = parse_seconds("--grace", optarg);
+            break;
+        case KEEP_GOING:
+            job.keep_going = true;
             break;
         case MAX_RESTARTS:
             job.max_restarts = parse_int("--max-restarts", optarg, 0, INT_MAX);

@@ -13,6 +13,7 @@ typedef struct job_spec {
     int node;         /* which of them this is */
     const char *root; /* "host:port", or NULL for a job private to this node */
     int max_restarts; /* of all ranks of this node together */
+    bool keep_going;  /* a failure that is not replaced stops nobody */
     bool bind;
     bool label;
     double grace_s; /* from a failure to SIGTERM, and from SIGTERM to SIGKILL */

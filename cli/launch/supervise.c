@@ -133,6 +133,13 @@ static bool replace(supervisor *s, int local_rank)
     return start_one(s, local_rank, times_replaced);
 }
 
+/* Replacements that still wait for an invitation cannot go on by themselves. */
+static bool others_go_on(const supervisor *s, int failed_rank)
+{
+    return s->job->keep_going && s->stage == RUNNING && s->running > s->restarts.waiting &&
+           start_error(s->start, failed_rank) == 0;
+}
+
 static void rank_ended(supervisor *s, int local_rank, int how)
 {
     s->ranks[local_rank] = 0;
@@ -140,9 +147,9 @@ static void rank_ended(supervisor *s, int local_rank, int how)
     restarts_rank_ended(&s->restarts, local_rank, exit_status_of(how) == EXIT_SUCCESS);
     if (exit_status_of(how) == EXIT_SUCCESS)
         return;
-    /* Later failures mostly follow from the first, but a crash is always news. */
+    /* Once the job is ending, failures mostly follow from the first, but a crash is news. */
     const bool crashed = WIFSIGNALED(how) && s->stage <= ENDING && !s->told_to_end;
-    if (s->status == EXIT_SUCCESS || crashed)
+    if (s->status == EXIT_SUCCESS || s->stage == RUNNING || crashed)
         report_failure(s, local_rank, how);
     if (replace(s, local_rank)) {
         s->replaced_status = exit_status_of(how);
@@ -150,7 +157,8 @@ static void rank_ended(supervisor *s, int local_rank, int how)
     }
     if (s->status == EXIT_SUCCESS)
         s->status = exit_status_of(how);
-    advance_to(s, ENDING);
+    if (!others_go_on(s, local_rank))
+        advance_to(s, ENDING);
 }
 
 /* Collects `which` child, or any for -1. False if none had ended. */

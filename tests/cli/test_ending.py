@@ -70,6 +70,28 @@ def test_the_others_may_report_and_the_first_status_wins(box):
     assert result.stderr == "plait: rank 1 exited with status 4\n"
 
 
+def test_keep_going_stops_nobody_and_names_each_failure(box):
+    script = f"""
+        if [ $PLAIT_RANK = 1 ]; then {RECORD_PID}; exit 4; fi
+        until [ -e *.pid ]; do sleep 0.01; done
+        while kill -0 $(cat *.pid) 2>/dev/null; do sleep 0.01; done
+        [ $PLAIT_RANK = 0 ] || exit 5
+        sleep 0.2; echo still here"""
+    result = box.job(3, "--keep-going", "--grace", 0, *sh(script))
+    assert (result.returncode, result.stdout) == (4, "[0] still here\n")
+    assert result.stderr.splitlines() == [
+        "plait: rank 1 exited with status 4",
+        "plait: rank 2 exited with status 5",
+    ]
+
+
+def test_keep_going_does_not_wait_for_a_replacement_that_nobody_can_invite(box):
+    script = f'[ -z "$PLAIT_RESTARTS" ] || {REST}; exit 4'
+    result = box.job(2, "--keep-going", "--max-restarts", 5, *QUICK, *sh(script))
+    assert result.returncode == 4
+    assert "sending SIGTERM to the 1 rank still running" in result.stderr
+
+
 def test_the_first_failure_is_known_even_if_both_are_seen_at_once(box):
     job = box.start_job(2, *sh(f"echo $PLAIT_RANK $PPID > $$; {RECORD_PID}; {REST}"))
     found = sorted((*map(int, (box.folder / str(p)).read_text().split()), p) for p in box.pids(2))
