@@ -1,4 +1,4 @@
-/* The binary interface of HCCL. docs/hccl.md says how each call behaves. */
+/* The binary interface of HCCL. docs/from-hccl.md says how each call behaves. */
 #ifndef COMPAT_HCCL_ABI_H
 #define COMPAT_HCCL_ABI_H
 
