@@ -17,6 +17,14 @@ bool interrupt_requested(void)
     return this_thread.check != NULL && this_thread.check(this_thread.context);
 }
 
+plait_status nap_unless_interrupted(instant length)
+{
+    if (interrupt_requested())
+        return fail_interrupted();
+    clock_nap(length);
+    return PLAIT_OK;
+}
+
 /* Asking can be slow, so a brief wait never does. One that sleeps goes by the thread's clock rather
  * than its own, or a call that retries, in many short waits, would never ask. */
 bool interrupt_poll(waiter *w)

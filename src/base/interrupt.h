@@ -9,8 +9,11 @@
 
 #define fail_interrupted() fail(PLAIT_ERR_ABORTED, "the wait was interrupted")
 
-/* Asks now. For loops that nap. */
+/* Asks now. */
 bool interrupt_requested(void);
+
+/* Asks now, and naps unless the answer is PLAIT_ERR_ABORTED. */
+plait_status nap_unless_interrupted(instant length);
 
 bool interrupt_poll(waiter *w);
 

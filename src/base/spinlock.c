@@ -11,7 +11,7 @@ bool spin_lock_until(spinlock *lock, instant until)
         if (tries < 64)
             sched_yield();
         else
-            nanosleep(&(struct timespec){.tv_nsec = 20 * MICROSECOND}, NULL);
+            clock_nap(20 * MICROSECOND);
     }
     return true;
 }

@@ -66,4 +66,16 @@ static inline struct timespec clock_timespec(instant when)
     return (struct timespec){.tv_sec = when / SECOND, .tv_nsec = when % SECOND};
 }
 
+static inline instant deadline_in(uint64_t ms)
+{
+    return clock_now() + (instant)ms * MILLISECOND;
+}
+
+/* For what is too rare to deserve a bell. A signal may cut it short. */
+static inline void clock_nap(instant length)
+{
+    const struct timespec rest = clock_timespec(length);
+    nanosleep(&rest, NULL);
+}
+
 #endif

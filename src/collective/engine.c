@@ -351,7 +351,7 @@ plait_status plait_request_test(plait_request *request, uint32_t wait_ms, bool *
     if (status != PLAIT_OK)
         return api_result(__func__, status);
     if (!request->done && wait_ms > 0) {
-        drive_until_done(request, clock_now() + wait_ms * MILLISECOND);
+        drive_until_done(request, deadline_in(wait_ms));
     } else if (!request->done) {
         waiter w = {0};
         step_background(&w);

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "base/timeout.h"
 #include "comm/ballot.h"
 #include "comm/health.h"
 #include "comm/neighbours.h"
@@ -10,7 +11,6 @@
 #include "kernel/kernel.h"
 #include "transport/link.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,12 +46,6 @@ plait_status comm_prepare_process(void)
     return status;
 }
 
-static plait_status fail_timeout_range(uint64_t timeout_ms)
-{
-    return fail(PLAIT_ERR_ARG, "timeout_ms is %" PRIu64 "; give from 1 to %" PRIu64 ", a year",
-                timeout_ms, TIMEOUT_MS_MAX);
-}
-
 plait_status comm_check_options(const plait_comm_options *options)
 {
     if (options == NULL)
@@ -67,8 +61,8 @@ plait_status comm_check_options(const plait_comm_options *options)
     plait_device *device = options->device;
     if (device != NULL && device_resolve(&device) != PLAIT_OK)
         return PLAIT_ERR_ARG;
-    if (options->timeout_ms > TIMEOUT_MS_MAX)
-        return fail_timeout_range(options->timeout_ms);
+    if (timeout_check("timeout_ms", options->timeout_ms) != PLAIT_OK)
+        return PLAIT_ERR_ARG;
     if ((unsigned)options->order > PLAIT_ORDER_ANY)
         return fail(PLAIT_ERR_ARG, "%d is not an order; use a PLAIT_ORDER_* value", options->order);
     return PLAIT_OK;
@@ -81,6 +75,13 @@ plait_comm_options comm_options_complete(const plait_comm_options *checked)
     all.name = all.name != NULL ? all.name : "";
     all.buffer_name = all.buffer_name != NULL ? all.buffer_name : "";
     return all;
+}
+
+instant comm_timeout(const plait_comm_options *checked, const plait_comm *parent)
+{
+    const uint64_t given_ms = checked != NULL ? checked->timeout_ms : 0;
+    const uint64_t inherited_ms = parent != NULL ? parent->timeout / MILLISECOND : 0;
+    return (instant)timeout_or_default(given_ms, inherited_ms) * MILLISECOND;
 }
 
 static void apply_options(plait_comm *comm, const plait_comm_options *options,
@@ -96,16 +97,13 @@ static void apply_options(plait_comm *comm, const plait_comm_options *options,
         given.order != PLAIT_ORDER_DEFAULT ||
         (parent != NULL ? parent->is_order_chosen : option_is_set(OPTION_ORDER));
     if (parent != NULL) {
-        comm->timeout = parent->timeout;
         comm->order = parent->order;
         comm->algorithm = parent->algorithm;
     } else {
-        comm->timeout = (instant)option_number(OPTION_TIMEOUT_MS) * MILLISECOND;
         comm->order = PLAIT_ORDER_STABLE + option_choice(OPTION_ORDER);
         comm->algorithm = option_choice(OPTION_ALGORITHM);
     }
-    if (given.timeout_ms != 0)
-        comm->timeout = (instant)given.timeout_ms * MILLISECOND;
+    comm->timeout = comm_timeout(options, parent);
     if (given.order != PLAIT_ORDER_DEFAULT)
         comm->order = given.order;
 }
@@ -315,7 +313,7 @@ plait_status plait_comm_destroy(plait_comm *comm)
         return api_result(__func__, status);
     /* A watchdog may abort and destroy at once, while the blocked call is still on its way out. */
     while (comm->in_blocking_call)
-        nanosleep(&(struct timespec){.tv_nsec = 50 * MICROSECOND}, NULL);
+        clock_nap(50 * MICROSECOND);
     if (comm_operations(comm) == 0) {
         health_leave(comm);
         health_linger(comm);
@@ -337,8 +335,9 @@ int plait_comm_size(const plait_comm *comm)
 plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout_ms)
 {
     plait_status status = comm_check_handle(comm);
-    if (status == PLAIT_OK && (timeout_ms == 0 || timeout_ms > TIMEOUT_MS_MAX))
-        status = fail_timeout_range(timeout_ms);
+    if (status == PLAIT_OK)
+        status = timeout_ms == 0 ? fail(PLAIT_ERR_ARG, "`timeout_ms` is 0; give 1 or more")
+                                 : timeout_check("timeout_ms", timeout_ms);
     if (status == PLAIT_OK)
         comm->timeout = (instant)timeout_ms * MILLISECOND;
     return api_result(__func__, status);

@@ -109,6 +109,9 @@ plait_status comm_check_options(const plait_comm_options *options);
 /* With defaults for NULL, and "" for names that are. */
 plait_comm_options comm_options_complete(const plait_comm_options *checked);
 
+/* That of the options, else of `parent`, else PLAIT_TIMEOUT_MS. Either may be NULL. */
+instant comm_timeout(const plait_comm_options *checked, const plait_comm *parent);
+
 /* Gives a new communicator its id and members. Needs the control lock. */
 plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards);
 

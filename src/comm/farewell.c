@@ -168,10 +168,10 @@ static bool is_delivered(const plait_comm *comm)
 static void linger(const plait_comm *comm, instant patience)
 {
     const instant until = clock_now() + patience;
-    for (instant nap = 20 * MICROSECOND;
+    for (instant pause = 20 * MICROSECOND;
          !is_delivered(comm) && clock_now() < until && !interrupt_requested();
-         nap += nap < MILLISECOND ? nap : 0)
-        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+         pause += pause < MILLISECOND ? pause : 0)
+        clock_nap(pause);
 }
 
 void health_linger(const plait_comm *comm)

@@ -86,9 +86,8 @@ static plait_status grant_wishes(const plait_comm *comm, const wish *wishes)
     while ((status = judge_moves(comm, wishes)) == PLAIT_ERR_TIMEOUT && !comm->failed &&
            clock_now() - start < comm->timeout) {
         control_unlock();
-        if (interrupt_requested())
-            return fail_interrupted();
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_EVERY}, NULL);
+        if (nap_unless_interrupted(LOOK_EVERY) != PLAIT_OK)
+            return PLAIT_ERR_ABORTED;
         control_lock();
     }
     control_unlock();

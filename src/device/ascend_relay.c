@@ -78,7 +78,7 @@ static void *serve(void *argument)
         if (code == ACL_SUCCESS)
             code = acl.aclrtProcessReport(LOOK_UP_MS);
         if (code != ACL_SUCCESS && code != ACL_ERROR_RT_REPORT_TIMEOUT)
-            usleep(1000); /* whoever waits for the stream gets the error */
+            clock_nap(MILLISECOND); /* whoever waits for the stream gets the error */
     }
     return NULL;
 }

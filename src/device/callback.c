@@ -251,7 +251,7 @@ static size_t run_due_locked(pthread_t thread)
 
 plait_status plait_callbacks_process(uint32_t wait_ms, size_t *ran)
 {
-    const struct timespec until = clock_timespec(clock_now() + wait_ms * MILLISECOND);
+    const struct timespec until = clock_timespec(deadline_in(wait_ms));
     const pthread_t thread = pthread_self();
     pthread_mutex_lock(&desk.lock);
     const bool was_subscribed = is_subscribed(thread);

@@ -105,7 +105,7 @@ plait_status plait_event_synchronize(plait_event *event)
 
 plait_status plait_event_test(plait_event *event, uint32_t wait_ms, bool *done)
 {
-    return api_result(__func__, wait_until(event, clock_now() + wait_ms * MILLISECOND, done));
+    return api_result(__func__, wait_until(event, deadline_in(wait_ms), done));
 }
 
 plait_status plait_stream_wait_event(plait_stream *stream, plait_event *event)

@@ -256,7 +256,7 @@ plait_status plait_stream_test(plait_stream *stream, uint32_t wait_ms, bool *don
 {
     plait_status status = done == NULL ? fail_null("done") : stream_check_handle(stream);
     if (status == PLAIT_OK)
-        status = wait_until(stream, clock_now() + wait_ms * MILLISECOND, done);
+        status = wait_until(stream, deadline_in(wait_ms), done);
     return api_result(__func__, status);
 }
 

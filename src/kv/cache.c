@@ -1,8 +1,8 @@
 #include "kv/cache.h"
 
 #include "base/dtype.h"
+#include "base/sized.h"
 #include "device/device.h"
-#include "transfer/arguments.h"
 
 /* Of tensors that no pool of the engine's holds. */
 #define TENSOR_ALIGNMENT ((size_t)512)

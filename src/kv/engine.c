@@ -1,12 +1,13 @@
 /* An engine's life, its role and its listener. */
 #include "kv/engine.h"
 
+#include "base/sized.h"
+#include "base/timeout.h"
 #include "comm/comm.h"
 #include "device/device.h"
 #include "kv/cache.h"
 #include "kv/event.h"
 #include "kv/link.h"
-#include "transfer/arguments.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -201,9 +202,9 @@ static plait_status read_options(const plait_kv_options *given, plait_kv_options
     if (status == PLAIT_OK)
         status = check_role(out->role, out->listen);
     if (status == PLAIT_OK)
-        status = check_link_kind(out->link);
+        status = hub_check_link_kind(out->link);
     if (status == PLAIT_OK)
-        status = choose_timeout(out->timeout_ms, 0, &out->timeout_ms);
+        status = timeout_settle(&out->timeout_ms, 0);
     if (status == PLAIT_OK && out->device_count > PLAIT_KV_MAX_DEVICES)
         status = fail(PLAIT_ERR_ARG, "an engine has at most %d devices, not %zu; make several",
                       PLAIT_KV_MAX_DEVICES, out->device_count);

@@ -1,7 +1,7 @@
 #include "kv/event.h"
 
 #include "base/interrupt.h"
-#include "transfer/arguments.h"
+#include "base/sized.h"
 
 #include <stdio.h>
 #include <string.h>

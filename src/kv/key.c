@@ -1,7 +1,8 @@
+#include "base/sized.h"
+#include "base/timeout.h"
 #include "kv/cache.h"
 
 #include "kv/event.h"
-#include "transfer/arguments.h"
 
 #include <stdio.h>
 
@@ -90,7 +91,7 @@ plait_status key_read_options(const plait_kv_key_options *given, plait_kv_key_op
     plait_status status =
         given != NULL ? sized_read("options", given, out, sizeof(*out)) : PLAIT_OK;
     if (status == PLAIT_OK)
-        status = check_duration(out->lease_ms);
+        status = timeout_check("lease_ms", out->lease_ms);
     if (status == PLAIT_OK && out->readers > UINT16_MAX)
         status = fail(PLAIT_ERR_ARG, "a key has at most %d readers, not %" PRIu32, UINT16_MAX,
                       out->readers);
@@ -220,7 +221,7 @@ static plait_status renew(plait_kv *engine, const plait_kv_key *name, uint64_t l
 {
     kv_key *k;
     leases_expire(engine);
-    plait_status status = check_duration(lease_ms);
+    plait_status status = timeout_check("lease_ms", lease_ms);
     if (status != PLAIT_OK || (status = key_find(engine, name, &k)) != PLAIT_OK)
         return status;
     if (k->is_permanent && lease_ms != 0)

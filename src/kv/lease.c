@@ -1,7 +1,6 @@
 #include "kv/cache.h"
 
 #include "base/process.h"
-#include "transfer/arguments.h"
 
 static void put(leases *l, size_t place, kv_key *k)
 {

@@ -1,9 +1,10 @@
 #include "kv/link.h"
 
 #include "base/interrupt.h"
+#include "base/sized.h"
+#include "base/timeout.h"
 #include "kv/event.h"
 #include "kv/order.h"
-#include "transfer/arguments.h"
 
 #include <stdio.h>
 
@@ -198,12 +199,6 @@ static plait_status begin_dial(plait_kv *engine, dial *d)
     return PLAIT_OK;
 }
 
-static bool never(void *unused)
-{
-    (void)unused;
-    return false;
-}
-
 static plait_status keep_dialling(plait_kv *engine, uint64_t peer, const route *way,
                                   instant deadline)
 {
@@ -216,10 +211,9 @@ static plait_status keep_dialling(plait_kv *engine, uint64_t peer, const route *
             return status;
         absence.status = PLAIT_OK;
         failure_keep(&absence, status);
-        const instant again = clock_now() + RETRY_EVERY;
-        if (hub_wait(&engine->hub, never, NULL, again < deadline ? again : deadline) ==
-            PLAIT_ERR_ABORTED)
-            return fail_interrupted();
+        const instant left = deadline - clock_now();
+        if (left > 0 && nap_unless_interrupted(left < RETRY_EVERY ? left : RETRY_EVERY) != PLAIT_OK)
+            return PLAIT_ERR_ABORTED;
     } while (clock_now() < deadline);
     return fail(PLAIT_ERR_PEER, "%s; check that it listens there", absence.text);
 }
@@ -231,7 +225,7 @@ static plait_status link_to(plait_kv *engine, uint64_t peer, const char *text, u
     dial d = {.peer = peer};
     plait_status status = text == NULL ? fail_null("address") : engine_check(engine);
     if (status == PLAIT_OK)
-        status = choose_timeout(timeout_ms, engine->timeout_ms, &timeout_ms);
+        status = timeout_settle(&timeout_ms, engine->timeout_ms);
     if (status == PLAIT_OK)
         status = address_resolve(text, addresses, &named);
     if (status != PLAIT_OK)
@@ -263,7 +257,7 @@ static plait_status unlink_from(plait_kv *engine, uint64_t peer, uint64_t timeou
 {
     plait_status status = engine_check(engine);
     if (status == PLAIT_OK)
-        status = choose_timeout(timeout_ms, engine->timeout_ms, &timeout_ms);
+        status = timeout_settle(&timeout_ms, engine->timeout_ms);
     if (status != PLAIT_OK)
         return status;
     pthread_mutex_lock(&engine->lock);

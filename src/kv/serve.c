@@ -4,7 +4,6 @@
 #include "base/options.h"
 #include "kv/event.h"
 #include "kv/link.h"
-#include "transfer/arguments.h"
 
 #include <string.h>
 

@@ -1,4 +1,6 @@
 /* The transfers that this engine starts. */
+#include "base/sized.h"
+#include "base/timeout.h"
 #include "kv/order.h"
 
 #include "base/interrupt.h"
@@ -6,7 +8,6 @@
 #include "device/stream.h"
 #include "kv/event.h"
 #include "kv/link.h"
-#include "transfer/arguments.h"
 
 #include <string.h>
 
@@ -238,7 +239,7 @@ static plait_status start(plait_kv *engine, const plait_kv_move *given, order_ki
     if (status == PLAIT_OK)
         status = sized_read("move", given, &m, sizeof(m));
     if (status == PLAIT_OK)
-        status = choose_timeout(m.timeout_ms, engine->timeout_ms, &m.timeout_ms);
+        status = timeout_settle(&m.timeout_ms, engine->timeout_ms);
     if (status == PLAIT_OK)
         status = check_move(&m, kind, is_push);
     if (status == PLAIT_OK && m.layered && out == NULL)

@@ -23,6 +23,13 @@ plait_status hub_check_open(const hub *h)
                : fail(PLAIT_ERR_USAGE, "this end has been stopped; make a new one");
 }
 
+plait_status hub_check_link_kind(plait_link_kind kind)
+{
+    if ((unsigned)kind <= PLAIT_LINK_NETWORK)
+        return PLAIT_OK;
+    return fail(PLAIT_ERR_ARG, "%d is not a kind of link; use PLAIT_LINK_AUTO", (int)kind);
+}
+
 plait_status hub_open(hub *h, plait_link_kind kind)
 {
     static const uint32_t allowed[] = {UINT32_MAX, ALLOWS_SHM, UINT32_MAX ^ ALLOWS_SHM};

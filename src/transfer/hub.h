@@ -68,6 +68,8 @@ struct hub {
 
 /* ---- These take the locks that they need. ---- */
 
+plait_status hub_check_link_kind(plait_link_kind kind);
+
 /* Needs comm_prepare_process. The caller has filled in the handlers, the lock, the credential and
  * the identity's name, life and role. It accepts channels while its credential is on the key ring.
  */

@@ -2,8 +2,9 @@
 #include "transfer/pair.h"
 
 #include "base/interrupt.h"
+#include "base/sized.h"
+#include "base/timeout.h"
 #include "comm/comm.h"
-#include "transfer/arguments.h"
 #include "transfer/bounce.h"
 
 #include <search.h>
@@ -261,9 +262,9 @@ static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
     if (status == PLAIT_OK && given != NULL)
         status = sized_read("options", given, &options, sizeof(options));
     if (status == PLAIT_OK)
-        status = check_link_kind(options.link);
+        status = hub_check_link_kind(options.link);
     if (status == PLAIT_OK)
-        status = choose_timeout(options.timeout_ms, 0, &options.timeout_ms);
+        status = timeout_settle(&options.timeout_ms, 0);
     if (status == PLAIT_OK)
         status = open_root(sealed, &root);
     if (status != PLAIT_OK)

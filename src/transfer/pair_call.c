@@ -3,7 +3,6 @@
 
 #include "base/dtype.h"
 #include "base/interrupt.h"
-#include "transfer/arguments.h"
 #include "transfer/bounce.h"
 
 #include <inttypes.h>

@@ -127,7 +127,7 @@ static plait_status admit(errand *e)
         j->generation = process_generation;
         j->old = e->comm;
         j->ballot = e->comm->calls_issued;
-        j->timeout = timeout_of(&e->options, j->old->timeout);
+        j->timeout = comm_timeout(options_of(&e->options), j->old);
         j->old->stage = COMM_ADMITTING;
         comm_hold(j->old);
         failure_keep(&j->forming, meet_newcomers(e, &id, j));

@@ -16,12 +16,6 @@ typedef struct kept_options {
 kept_options options_keep(const plait_comm_options *checked);
 const plait_comm_options *options_of(kept_options *kept);
 
-static inline instant timeout_of(const kept_options *kept, instant otherwise)
-{
-    return kept->options.timeout_ms != 0 ? (instant)kept->options.timeout_ms * MILLISECOND
-                                         : otherwise;
-}
-
 /* The arguments of any such call; each uses some. */
 typedef struct errand {
     const char *entry;

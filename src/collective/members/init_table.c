@@ -85,13 +85,6 @@ static plait_status prepare(const plait_rank_table *table, int rank, meeting_id 
     return status == PLAIT_OK ? make_id(table, id) : status;
 }
 
-static instant deadline_of(const plait_comm_options *options)
-{
-    const bool is_given = options != NULL && options->timeout_ms != 0;
-    const uint64_t timeout_ms = is_given ? options->timeout_ms : option_number(OPTION_TIMEOUT_MS);
-    return clock_now() + (instant)timeout_ms * MILLISECOND;
-}
-
 plait_status plait_comm_init_rank_table(const char *path, int rank,
                                         const plait_comm_options *options, plait_comm **out)
 {
@@ -101,7 +94,7 @@ plait_status plait_comm_init_rank_table(const char *path, int rank,
     if (status == PLAIT_OK)
         status = comm_apply_options();
     if (status == PLAIT_OK)
-        status = rank_table_await(path, deadline_of(options), &table);
+        status = rank_table_await(path, clock_now() + comm_timeout(options, NULL), &table);
     if (status == PLAIT_OK)
         status = prepare(table, rank, &id);
     const int size = plait_rank_table_ranks(table);

@@ -15,8 +15,8 @@
 static plait_status await_invitation(plait_join *j)
 {
     const char *path = option_text(OPTION_JOIN_FILE);
-    for (instant nap = FIRST_NAP; clock_now() < j->deadline;
-         nap += nap < LONGEST_NAP ? nap / 8 : 0) {
+    for (instant pause = FIRST_NAP; clock_now() < j->deadline;
+         pause += pause < LONGEST_NAP ? pause / 8 : 0) {
         plait_unique_id id;
         bool found = false;
         const plait_status status = invitation_read(path, &id, &found);
@@ -26,9 +26,8 @@ static plait_status await_invitation(plait_join *j)
             j->wish.invitation = id;
             return PLAIT_OK;
         }
-        if (interrupt_requested())
-            return fail_interrupted();
-        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+        if (nap_unless_interrupted(pause) != PLAIT_OK)
+            return PLAIT_ERR_ABORTED;
     }
     return fail(PLAIT_ERR_TIMEOUT,
                 "no usable invitation appeared in %s in time; check that the members call "
@@ -146,8 +145,7 @@ static plait_status prepare_newcomer(const plait_unique_id *invitation, int rank
         j->wish.options.options.device = accelerator_selected();
     if (invitation != NULL)
         j->wish.invitation = *invitation;
-    j->deadline = clock_now() + timeout_of(&j->wish.options,
-                                           (instant)option_number(OPTION_TIMEOUT_MS) * MILLISECOND);
+    j->deadline = clock_now() + comm_timeout(options, NULL);
     return PLAIT_OK;
 }
 

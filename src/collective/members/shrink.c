@@ -56,7 +56,7 @@ static plait_status shrink_by_vote(errand *e)
     engine_drain(e->comm);
     tally agreed = {0};
     plait_status status = ballot_vote(e->comm, SHRINK_BALLOT, e->comm->calls_done,
-                                      timeout_of(&e->options, e->comm->timeout), &agreed);
+                                      comm_timeout(options_of(&e->options), e->comm), &agreed);
     if (status == PLAIT_OK)
         status = form_survivors(e, &agreed);
     free(agreed.ranks);

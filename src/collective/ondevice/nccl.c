@@ -128,7 +128,7 @@ static bool finalize(void *handle)
     plait_status status = NCCL(ncclCommFinalize, handle);
     while (status == PLAIT_OK && (status = poll_comm(handle, &busy)) == PLAIT_OK && busy &&
            clock_now() < until)
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        clock_nap(MILLISECOND);
     return status == PLAIT_OK && !busy;
 }
 

@@ -86,7 +86,7 @@ static plait_status keep_watch(vendor_comm *v)
             continue;
         }
         /* Off the bell, so that a series of calls need not wake it for each. */
-        nanosleep(&(struct timespec){.tv_nsec = WATCH_EVERY}, NULL);
+        clock_nap(WATCH_EVERY);
         bool busy;
         pthread_mutex_lock(&v->polling);
         for (size_t i = 0; i < VENDOR_CHANNELS && status == PLAIT_OK && v->launchers == 0; i++)

@@ -115,10 +115,8 @@ plait_status rank_table_await(const char *path, instant deadline, plait_rank_tab
             return name_file(path, fail(PLAIT_ERR_TIMEOUT,
                                         "it was not completed within PLAIT_TIMEOUT_MS: %s",
                                         plait_last_error()));
-        if (interrupt_requested())
-            return fail_interrupted();
-        const struct timespec nap = clock_timespec(pause < left ? pause : left);
-        nanosleep(&nap, NULL);
+        if (nap_unless_interrupted(pause < left ? pause : left) != PLAIT_OK)
+            return PLAIT_ERR_ABORTED;
     }
 }
 
