@@ -88,6 +88,18 @@ void error_set_nomem(size_t bytes)
     error_set("out of memory for %zu bytes; free some, or raise the process's limit", bytes);
 }
 
+saved_error error_save(void)
+{
+    saved_error saved;
+    memcpy(saved.text, last_error, sizeof(saved.text));
+    return saved;
+}
+
+void error_restore(const saved_error *saved)
+{
+    memcpy(last_error, saved->text, sizeof(last_error));
+}
+
 void failure_keep(failure *kept, plait_status status)
 {
     if (kept->status != PLAIT_OK || status == PLAIT_OK)

@@ -28,6 +28,14 @@ static inline plait_status api_result(const char *call, plait_status status)
     return status == PLAIT_OK ? PLAIT_OK : fail(status, "%s: %s", call, plait_last_error());
 }
 
+/* For cleaning up after an error with calls that may set a text of their own. */
+typedef struct saved_error {
+    char text[ERROR_TEXT_BYTES];
+} saved_error;
+
+saved_error error_save(void);
+void error_restore(const saved_error *saved);
+
 /* An error kept for later, or for another thread. */
 typedef struct failure {
     plait_status status;

@@ -6,7 +6,7 @@
 #ifndef BASE_PROCESS_H
 #define BASE_PROCESS_H
 
-#include <plait/status.h>
+#include "base/error.h"
 
 #include <pthread.h>
 
@@ -15,6 +15,12 @@ extern unsigned process_generation;
 
 /* The error for a handle of an earlier generation. */
 plait_status fail_inherited(const char *what);
+
+/* Refuses NULL, as the argument `name`, and a `what` from before a fork. */
+#define CHECK_HANDLE(handle, name, what)                                                           \
+    ((handle) == NULL                             ? fail_null(name)                                \
+     : (handle)->generation != process_generation ? fail_inherited(what)                           \
+                                                  : PLAIT_OK)
 
 /* Has `fd` closed in forked children, and returns it. Passes -1 through. */
 int fd_adopt(int fd);

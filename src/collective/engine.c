@@ -334,9 +334,7 @@ plait_status request_wait(plait_request *request)
 
 static plait_status check_request(const plait_request *request)
 {
-    if (request == NULL)
-        return fail_null("request");
-    return request->generation == process_generation ? PLAIT_OK : fail_inherited("request");
+    return CHECK_HANDLE(request, "request", "request");
 }
 
 plait_status plait_request_wait(plait_request *request)

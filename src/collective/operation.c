@@ -183,11 +183,10 @@ __attribute__((cold, noinline)) static plait_status end_in_failure(operation *op
 
 void operation_discard(operation *op, plait_status why)
 {
-    failure kept = {0};
-    failure_keep(&kept, why);
+    const saved_error saved = error_save();
     end(op, why);
     release(op);
-    failure_raise(&kept);
+    error_restore(&saved);
 }
 
 progress operation_step(operation *op, waiter *w, plait_status *outcome)

@@ -298,10 +298,9 @@ void comm_release(plait_comm *comm, uint32_t uses)
 
 void comm_release_quietly(plait_comm *comm, uint32_t uses)
 {
-    failure text = {0};
-    failure_keep(&text, PLAIT_ERR_USAGE);
+    const saved_error saved = error_save();
     comm_release(comm, uses);
-    failure_raise(&text);
+    error_restore(&saved);
 }
 
 plait_status plait_comm_destroy(plait_comm *comm)

@@ -135,9 +135,7 @@ int comm_lowest_local_rank(const plait_comm *comm);
 /* Refuses NULL, and a handle from before a fork. */
 static inline plait_status comm_check_handle(const plait_comm *comm)
 {
-    if (comm == NULL)
-        return fail_null("comm");
-    return comm->generation == process_generation ? PLAIT_OK : fail_inherited("communicator");
+    return CHECK_HANDLE(comm, "comm", "communicator");
 }
 
 /* Also refuses one that cannot take operations. */

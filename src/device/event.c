@@ -19,9 +19,7 @@ struct plait_notify {
 
 static plait_status check(const handle *h, const char *what)
 {
-    if (h == NULL)
-        return fail_null(what);
-    return h->generation == process_generation ? PLAIT_OK : fail_inherited(what);
+    return CHECK_HANDLE(h, what, what);
 }
 
 static plait_status check_with_stream(const handle *h, const char *what, const plait_stream *stream)

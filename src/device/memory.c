@@ -147,8 +147,7 @@ static plait_status obtain(region_use use, plait_device *device, size_t bytes, p
     else
         status = ON_DEVICE(device, alloc, device, bytes, pages, &memory);
     if (status == PLAIT_ERR_NOMEM) {
-        failure cause = {0};
-        failure_keep(&cause, status);
+        const saved_error cause = error_save();
         error_set_nomem(bytes); /* tells the observer */
         return fail(status, "%s has no room for %zu %sbytes (%s); free some, or ask for less",
                     device->name, bytes, use == PINNED ? "pinned " : "", cause.text);

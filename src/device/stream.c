@@ -9,9 +9,7 @@ static struct streams {
 
 plait_status stream_check_handle(const plait_stream *stream)
 {
-    if (stream == NULL)
-        return fail_null("stream");
-    return stream->generation == process_generation ? PLAIT_OK : fail_inherited("stream");
+    return CHECK_HANDLE(stream, "stream", "stream");
 }
 
 plait_status stream_check_device(const plait_stream *stream, const plait_device *device)

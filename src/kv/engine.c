@@ -19,9 +19,7 @@
 
 plait_status engine_check(const plait_kv *engine)
 {
-    if (engine == NULL)
-        return fail_null("engine");
-    return engine->generation == process_generation ? PLAIT_OK : fail_inherited("engine");
+    return CHECK_HANDLE(engine, "engine", "engine");
 }
 
 plait_status engine_enter(plait_kv *engine)

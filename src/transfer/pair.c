@@ -232,15 +232,14 @@ void pair_release(plait_pair *pair)
 
 static void destroy(plait_pair *pair)
 {
-    failure kept = {0};
-    failure_keep(&kept, PLAIT_ERR_ABORTED);
+    const saved_error saved = error_save();
     pthread_mutex_lock(&pairs_lock);
     failure_keep(&pair->ending, fail(PLAIT_ERR_ABORTED, "the pair was destroyed"));
     pthread_mutex_unlock(&pairs_lock);
     hub_close(&pair->hub);
     bounces_trim();
     pair_release(pair);
-    failure_raise(&kept); /* the text of a failure to create it */
+    error_restore(&saved); /* the text of a failure to create it */
 }
 
 static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
@@ -290,9 +289,7 @@ static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
 
 plait_status pair_check_handle(const plait_pair *pair)
 {
-    if (pair == NULL)
-        return fail_null("pair");
-    return pair->generation == process_generation ? PLAIT_OK : fail_inherited("pair");
+    return CHECK_HANDLE(pair, "pair", "pair");
 }
 
 plait_status pair_check(const plait_pair *pair, plait_pair_role role, const char *action)

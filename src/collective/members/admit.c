@@ -292,8 +292,8 @@ void plait_join_abandon(plait_join *join)
 plait_status plait_join_commit(plait_join *join, plait_comm **out)
 {
     plait_status status = forming_check_output(NULL, out);
-    if (status == PLAIT_OK && (join == NULL || join->generation != process_generation))
-        status = join == NULL ? fail_null("join") : fail_inherited("join");
+    if (status == PLAIT_OK)
+        status = CHECK_HANDLE(join, "join", "join");
     return status == PLAIT_OK
                ? errand_submit(&(errand){__func__, join_commit, .join = join, .out = out})
                : api_result(__func__, status);

@@ -175,12 +175,11 @@ static void *run_dumps(void *unused)
 
 static bool start_thread(void)
 {
-    failure kept = {0};
-    failure_keep(&kept, PLAIT_ERR_SYSTEM);
+    const saved_error saved = error_save();
     if (thread_start("plait-dump", run_dumps, NULL, NULL) == PLAIT_OK)
         return true;
     log_warn("no dump of this failure: %s", plait_last_error());
-    failure_raise(&kept);
+    error_restore(&saved);
     return false;
 }
 
