@@ -1,4 +1,5 @@
 /* Operators that a user creates. */
+#include "base/array.h"
 #include "collective/collective.h"
 
 #include <plait/collective.h>
@@ -44,11 +45,9 @@ static plait_status create(plait_comm *comm, const void *scalar, plait_dtype typ
                                     dtype_size(type), PLAIT_COPY_AUTO, NULL)) != PLAIT_OK)
         return status;
 
-    const size_t bytes = (ws->premul_count + 1) * sizeof(premul);
-    premul *grown = realloc(ws->premuls, bytes);
-    if (grown == NULL)
-        return fail_nomem(bytes);
-    ws->premuls = grown;
+    if ((status = ARRAY_RESERVE(ws->premuls, ws->premul_capacity, ws->premul_count + 1)) !=
+        PLAIT_OK)
+        return status;
 
     /* Values are not soon reused, so that a destroyed one is refused rather than mistaken. */
     do

@@ -29,10 +29,10 @@ typedef struct workspace {
 
     /* For the thread that makes calls. */
     premul *premuls;
-    size_t premul_count;
+    size_t premul_count, premul_capacity;
     uint32_t premuls_made;
     subset_count *subsets;
-    size_t subset_count;
+    size_t subset_count, subset_capacity;
     bool has_sent_to_self;
     crew crew;
     char *host_area; /* stands in for a staging area when pieces are of host memory */

@@ -1,3 +1,4 @@
+#include "base/array.h"
 #include "kv/cache.h"
 
 #include "base/process.h"
@@ -49,17 +50,11 @@ static void *watch_leases(void *argument)
 static plait_status make_room(plait_kv *engine)
 {
     leases *l = &engine->leases;
-    if (l->count == l->capacity) {
-        const size_t bytes = (2 * l->capacity + 64) * sizeof(kv_key *);
-        kv_key **grown = realloc(l->heap, bytes);
-        if (grown == NULL)
-            return fail_nomem(bytes);
-        l->heap = grown;
-        l->capacity = bytes / sizeof(kv_key *);
+    plait_status status = ARRAY_RESERVE(l->heap, l->capacity, l->count + 1);
+    if (status == PLAIT_OK && !l->has_thread) {
+        status = thread_start("plait-leases", watch_leases, engine, &l->thread);
+        l->has_thread = status == PLAIT_OK;
     }
-    const plait_status status =
-        l->has_thread ? PLAIT_OK : thread_start("plait-leases", watch_leases, engine, &l->thread);
-    l->has_thread = status == PLAIT_OK;
     return status;
 }
 

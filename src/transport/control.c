@@ -1,5 +1,6 @@
 #include "transport/control.h"
 
+#include "base/array.h"
 #include "base/process.h"
 
 #include <string.h>
@@ -49,17 +50,8 @@ __attribute__((constructor)) static void at_load(void)
 
 plait_status watch_add(watch *w, uint32_t events)
 {
-    if ((size_t)w->fd >= control.capacity) {
-        const size_t capacity = 2 * (size_t)w->fd + 64;
-        watch **grown = allocate(capacity * sizeof(watch *));
-        if (grown == NULL)
-            return PLAIT_ERR_NOMEM;
-        if (control.watches != NULL)
-            memcpy(grown, control.watches, control.capacity * sizeof(watch *));
-        free(control.watches);
-        control.watches = grown;
-        control.capacity = capacity;
-    }
+    if (ARRAY_RESERVE(control.watches, control.capacity, (size_t)w->fd + 1) != PLAIT_OK)
+        return PLAIT_ERR_NOMEM;
     struct epoll_event event = {events, {.fd = w->fd}};
     if (epoll_ctl(control.epoll, EPOLL_CTL_ADD, w->fd, &event) != 0)
         return fail_errno("cannot watch a socket");

@@ -1,5 +1,6 @@
 #include "collective/members/forming.h"
 
+#include "base/array.h"
 #include "collective/workspace.h"
 #include "comm/health.h"
 
@@ -42,10 +43,8 @@ static plait_status name_subset(const plait_comm *parent, const int *ranks, int 
     while (i < ws->subset_count && ws->subsets[i].list != list_id)
         i++;
     if (i == ws->subset_count) {
-        subset_count *grown = realloc(ws->subsets, (i + 1) * sizeof(*grown));
-        if (grown == NULL)
-            return fail_nomem((i + 1) * sizeof(*grown));
-        ws->subsets = grown;
+        if (ARRAY_RESERVE(ws->subsets, ws->subset_capacity, i + 1) != PLAIT_OK)
+            return PLAIT_ERR_NOMEM;
         ws->subsets[ws->subset_count++] = (subset_count){list_id, 0};
     }
     *id = derive_id(list_id, &ws->subsets[i].uses, sizeof(uint64_t));

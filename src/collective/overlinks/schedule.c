@@ -1,18 +1,13 @@
 #include "collective/overlinks/schedule.h"
 
+#include "base/array.h"
+
 static void add(schedule *s, step next)
 {
-    if (s->count == s->capacity) {
-        const size_t capacity = 2 * s->capacity + 8;
-        step *grown = realloc(s->steps, capacity * sizeof(step));
-        if (grown == NULL) {
-            s->status = fail_nomem(capacity * sizeof(step));
-            return;
-        }
-        s->steps = grown;
-        s->capacity = capacity;
-    }
-    s->steps[s->count++] = next;
+    if (s->count == s->capacity && ARRAY_RESERVE(s->steps, s->capacity, s->count + 1) != PLAIT_OK)
+        s->status = PLAIT_ERR_NOMEM;
+    else
+        s->steps[s->count++] = next;
 }
 
 void schedule_send(schedule *s, int partner, int label, region from)

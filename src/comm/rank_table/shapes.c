@@ -1,5 +1,6 @@
 #include "comm/rank_table/shapes.h"
 
+#include "base/array.h"
 #include "comm/rank_table/rank_table.h"
 
 #include <arpa/inet.h>
@@ -73,17 +74,10 @@ static void add_rank(listing *l, const node *at, int rank, plait_rank_entry entr
     if (l->count == PLAIT_MAX_RANKS)
         field_refuse(&l->reader, at, "", "is one too many; a group has at most %d ranks",
                      PLAIT_MAX_RANKS);
+    if (l->reader.status == PLAIT_OK)
+        l->reader.status = ARRAY_RESERVE(l->ranks, l->capacity, l->count + 1);
     if (l->reader.status != PLAIT_OK)
         return;
-    if (l->count == l->capacity) {
-        l->capacity = 2 * l->capacity + 16;
-        listed_rank *grown = realloc(l->ranks, l->capacity * sizeof(*grown));
-        if (grown == NULL) {
-            l->reader.status = fail_nomem(l->capacity * sizeof(*grown));
-            return;
-        }
-        l->ranks = grown;
-    }
     listed_rank *added = &l->ranks[l->count++];
     *added = (listed_rank){.rank = rank, .entry = entry};
     memcpy(added->place, at->place, sizeof(added->place));

@@ -16,7 +16,8 @@ typedef struct listed_rank {
 typedef struct listing {
     field_reader reader;
     listed_rank *ranks; /* in file order */
-    int count, capacity;
+    int count;
+    size_t capacity;
     json_t *servers; /* the number of each server, under its id */
     bool is_initializing;
 } listing;

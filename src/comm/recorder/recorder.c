@@ -1,6 +1,7 @@
 /* The process's records, one for each communicator, and the numbers that they give to ranks. */
 #include "comm/recorder/recorder.h"
 
+#include "base/array.h"
 #include "base/log.h"
 #include "base/options.h"
 #include "comm/comm.h"
@@ -23,7 +24,7 @@ static struct recorder {
     size_t capacity; /* of each ring */
     uint64_t seatings;
     acquaintance *known;
-    size_t known_count;
+    size_t known_count, known_capacity;
     int job_rank;
     ticks first_ticks;
     instant first_instant;
@@ -58,10 +59,9 @@ static acquaintance *find_unseated(uint64_t id, size_t from, size_t count)
 static bool number_members(comm_record *record, const plait_comm *comm)
 {
     const size_t known_before = recorder.known_count;
-    acquaintance *grown = realloc(recorder.known, (known_before + comm->size) * sizeof(*grown));
-    if (grown == NULL)
+    if (ARRAY_RESERVE(recorder.known, recorder.known_capacity, known_before + comm->size) !=
+        PLAIT_OK)
         return false;
-    recorder.known = grown;
     size_t from = 0;
     for (int r = 0; r < comm->size; r++) {
         const card *who = &comm->members[r].peer->card;
