@@ -1,5 +1,6 @@
 #include "base/shm.h"
 
+#include "base/pages.h"
 #include "base/process.h"
 #include "base/util.h"
 
@@ -9,24 +10,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A huge page can only be mapped at an address that is aligned like it. */
 static char *map_aligned(int fd, size_t bytes, int protection)
 {
     if (bytes < HUGE_PAGE)
         return mmap(NULL, bytes, protection, MAP_SHARED, fd, 0);
-
-    const size_t padded = bytes + HUGE_PAGE;
-    char *room = mmap(NULL, padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (room == MAP_FAILED)
-        return room;
-    const size_t before = -(uintptr_t)room % HUGE_PAGE;
-    char *base = mmap(room + before, bytes, protection, MAP_SHARED | MAP_FIXED, fd, 0);
-    if (base == MAP_FAILED) {
-        munmap(room, padded);
-        return base;
-    }
-    munmap(room, before);
-    munmap(base + bytes, HUGE_PAGE - before);
+    char *room = pages_map_aligned(bytes, PROT_NONE, MAP_NORESERVE);
+    if (room == NULL)
+        return MAP_FAILED;
+    char *base = mmap(room, bytes, protection, MAP_SHARED | MAP_FIXED, fd, 0);
+    if (base == MAP_FAILED)
+        munmap(room, bytes);
     return base;
 }
 

@@ -4,8 +4,6 @@
 
 #include <plait/status.h>
 
-#define HUGE_PAGE ((size_t)2 << 20)
-
 typedef struct mapping {
     char *base;
     size_t bytes;

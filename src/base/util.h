@@ -37,6 +37,12 @@ static inline size_t round_up(size_t n, size_t unit)
     return divide_up(n, unit) * unit;
 }
 
+/* For n from 2 to 2^63. */
+static inline size_t round_up_to_power_of_two(size_t n)
+{
+    return (size_t)2 << (63 - __builtin_clzll(n - 1));
+}
+
 /* Zeroed memory for free(), or NULL with the error text set. */
 static inline void *allocate(size_t bytes)
 {

@@ -1,3 +1,4 @@
+#include "base/pages.h"
 #include "device/backend.h"
 #include "device/stream_internal.h"
 
@@ -20,9 +21,8 @@ static word_pool pools[PLAIT_MAX_DEVICES];                  /* only CUDA has any
 static plait_status pin_pool(plait_device *device, word_pool *pool)
 {
     if (pool->base == NULL) {
-        char *base =
-            mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (base == MAP_FAILED)
+        char *base = pages_map(POOL_BYTES, PROT_READ | PROT_WRITE, 0);
+        if (base == NULL)
             return fail_nomem(POOL_BYTES);
         /* After a fork, copy-on-write must not part our pages from those that the device sees. */
         madvise(base, POOL_BYTES, MADV_DONTFORK);

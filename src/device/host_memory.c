@@ -1,5 +1,5 @@
 /* A host device's memory: a mapping of its own for each buffer, on the device's node. */
-#include "base/shm.h"
+#include "base/pages.h"
 #include "device/host.h"
 #include "device/numa.h"
 
@@ -8,35 +8,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
-static char *map(size_t bytes, int flags)
-{
-    char *base =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-    return base != MAP_FAILED ? base : NULL;
-}
-
-/* Every buffer has whole huge pages of address space, so its size alone says what to unmap. */
-static char *map_aligned(size_t bytes)
-{
-    char *room = map(bytes + HUGE_PAGE, 0);
-    if (room == NULL)
-        return NULL;
-    const size_t before = -(uintptr_t)room % HUGE_PAGE;
-    munmap(room, before);
-    munmap(room + before + bytes, HUGE_PAGE - before);
-    return room + before;
-}
+enum { USABLE = PROT_READ | PROT_WRITE };
 
 /* Transparent huge pages are only a hope, until a collapse has succeeded. */
 static bool make_huge(char *base, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += HUGE_PAGE)
         base[at] = 0;
-    return madvise(base, bytes, MADV_COLLAPSE) == 0;
+    return pages_collapse(base, bytes);
 }
 
 plait_status host_alloc(plait_device *device, size_t bytes, plait_pages pages, void **out)
@@ -44,13 +23,13 @@ plait_status host_alloc(plait_device *device, size_t bytes, plait_pages pages, v
     const bool huge =
         pages == PLAIT_PAGES_HUGE_ONLY || (pages == PLAIT_PAGES_HUGE_FIRST && bytes > MIB);
     const int node = host_node(device);
-    bytes = round_up(bytes, HUGE_PAGE);
+    bytes = round_up(bytes, HUGE_PAGE); /* for all, so that the size alone says what to unmap */
     /* Nothing else may refuse it: pages are not charged until they are touched. */
     if (bytes > numa_node_memory(node).total_bytes)
         return fail(PLAIT_ERR_NOMEM, "that is more than all of %s", device->model);
 
-    char *reserved = huge ? map(bytes, MAP_HUGETLB | MAP_HUGE_2MB) : NULL;
-    char *base = reserved != NULL ? reserved : map_aligned(bytes);
+    char *reserved = huge ? pages_map(bytes, USABLE, MAP_HUGETLB | MAP_HUGE_2MB) : NULL;
+    char *base = reserved != NULL ? reserved : pages_map_aligned(bytes, USABLE, 0);
     if (base == NULL)
         return fail(PLAIT_ERR_NOMEM, "the system refused to map them");
     numa_place(base, bytes, node);

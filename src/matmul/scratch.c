@@ -1,6 +1,6 @@
 #include "matmul/scratch.h"
 
-#include "base/shm.h"
+#include "base/pages.h"
 #include "base/util.h"
 
 #include <pthread.h>

@@ -59,8 +59,7 @@ static plait_status obtain(plait_device *device, size_t bytes, size_t count, bou
     plait_status status = PLAIT_OK;
     if (b->memory == NULL) {
         b->device = device;
-        for (b->capacity = 64 * KIB; b->capacity < bytes && b->capacity <= SIZE_MAX / 2;)
-            b->capacity *= 2;
+        b->capacity = round_up_to_power_of_two(max_size(bytes, 64 * KIB));
         status = plait_pinned_alloc(device, b->capacity, (void **)&b->memory);
     }
     free(b->copies);

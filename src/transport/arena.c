@@ -1,15 +1,13 @@
 #include "transport/arena.h"
 
+#include "base/pages.h"
+
 #include <plait/memory.h>
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 /* Address space only; each arena is at least twice the last, so a few serve any need. */
 #define FIRST_ARENA_BYTES (256 * MIB)
@@ -147,7 +145,7 @@ static void use_huge_pages(const arena *a, const extent *e)
     const size_t end = round_up(e->offset + e->bytes, HUGE_PAGE);
     for (size_t at = start; at < end; at += HUGE_PAGE)
         fallocate(a->fd, 0, (off_t)at, 1);
-    madvise(a->map.base + start, end - start, MADV_COLLAPSE);
+    pages_collapse(a->map.base + start, end - start);
 }
 
 static plait_status alloc_locked(extent *e, void **out)

@@ -102,7 +102,7 @@ static void kit_free(kit *k)
 /* Mirrors come in powers of two, so messages of all sizes need at most twice the largest. */
 static size_t mirror_class(size_t bytes)
 {
-    return bytes == 0 ? 0 : (size_t)2 << (63 - __builtin_clzll(max_size(bytes, 64 * KIB) - 1));
+    return bytes == 0 ? 0 : round_up_to_power_of_two(max_size(bytes, 64 * KIB));
 }
 
 static plait_status kit_create(plait_device *device, size_t mirror_bytes, kit **out)
