@@ -7,36 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static uint32_t checksum(meeting_id id)
-{
-    id.checksum = 0;
-    return derive_id(0, &id, sizeof(id));
-}
-
-static void seal(meeting_id id, plait_unique_id *out)
-{
-    memcpy(id.mark, "pl", sizeof(id.mark));
-    id.version = WIRE_VERSION;
-    id.checksum = checksum(id);
-    memcpy(out, &id, sizeof(id));
-}
+static const sealed_kind id_kind = {"pl", sizeof(meeting_id), "id", "a unique id",
+                                    "plait_unique_id_create"};
 
 plait_status id_open(const plait_unique_id *sealed, meeting_id *out)
 {
-    if (sealed == NULL)
-        return fail_null("id");
-    memcpy(out, sealed, sizeof(*out));
-    if (memcmp(out->mark, "pl", sizeof(out->mark)) == 0 && out->version != WIRE_VERSION)
-        return fail(PLAIT_ERR_ARG,
-                    "the id is of version %d, and this plait reads version %d; use one version "
-                    "of plait on all ranks",
-                    out->version, WIRE_VERSION);
-    if (out->checksum != checksum(*out))
-        return fail(PLAIT_ERR_ARG,
-                    "`id` is not a unique id, or is damaged; make one with plait_unique_id_create "
-                    "and carry all %d bytes to every rank",
-                    PLAIT_UNIQUE_ID_BYTES);
-    return PLAIT_OK;
+    return seal_open(&id_kind, sealed, out);
 }
 
 plait_status id_create(meeting_id *out)
@@ -75,7 +51,7 @@ plait_status plait_unique_id_create(plait_unique_id *out)
     meeting_id id;
     plait_status status = out == NULL ? fail_null("out") : comm_prepare_process();
     if (status == PLAIT_OK && (status = id_create(&id)) == PLAIT_OK)
-        seal(id, out);
+        seal_close(&id_kind, &id, out);
     return api_result(__func__, status);
 }
 
@@ -87,6 +63,6 @@ plait_status plait_unique_id_from_address(const char *root, plait_unique_id *out
                                         : comm_prepare_process();
     if (status == PLAIT_OK &&
         (status = id_for_address(root, option_text(OPTION_JOB_ID), &id)) == PLAIT_OK)
-        seal(id, out);
+        seal_close(&id_kind, &id, out);
     return api_result(__func__, status);
 }

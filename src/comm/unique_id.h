@@ -4,6 +4,7 @@
 
 #include "transport/address.h"
 #include "transport/credential.h"
+#include "transport/seal.h"
 
 #include <plait/comm.h>
 
@@ -14,10 +15,9 @@ typedef enum venue {
 } venue;
 
 typedef struct meeting_id {
-    char mark[2];
-    uint8_t version, venue;
+    seal seal;
+    uint8_t venue;
     ip_address addresses[MAX_ADDRESSES];
-    uint32_t checksum;
     uint64_t unix_name;
     credential credential;
 } meeting_id;

@@ -6,6 +6,7 @@
 #include "base/timeout.h"
 #include "comm/comm.h"
 #include "transfer/bounce.h"
+#include "transport/seal.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -14,9 +15,8 @@
 #define RETRY_EVERY (5 * MILLISECOND)
 
 typedef struct root_fields {
-    char mark[2];
-    uint16_t version;
-    uint32_t checksum;
+    seal seal;
+    uint8_t unused;
     uint64_t endpoint;
     credential credential; /* its job is also the life of the maker's hub */
     ip_address addresses[MAX_ADDRESSES];
@@ -24,7 +24,8 @@ typedef struct root_fields {
 
 _Static_assert(sizeof(root_fields) == PLAIT_PAIR_ROOT_BYTES, "a root fills its public form");
 
-static const char root_mark[2] = {'p', 'r'};
+static const sealed_kind root_kind = {"pr", sizeof(root_fields), "root", "a pair's root",
+                                      "plait_pair_root_create"};
 
 pthread_mutex_t pairs_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -32,12 +33,6 @@ static list linked_pairs;
 static table unclaimed_roots; /* by job; under the control lock */
 
 /* ---- Roots ---- */
-
-static uint32_t checksum_of(root_fields root)
-{
-    root.checksum = 0;
-    return derive_id(0, &root, sizeof(root));
-}
 
 static plait_status create_root(plait_pair_root *out)
 {
@@ -48,13 +43,11 @@ static plait_status create_root(plait_pair_root *out)
     if (unclaimed == NULL)
         return PLAIT_ERR_NOMEM;
 
-    root_fields root = {.version = WIRE_VERSION, .endpoint = self.card.id};
-    memcpy(root.mark, root_mark, sizeof(root_mark));
+    root_fields root = {.endpoint = self.card.id};
     memcpy(root.addresses, self.card.addresses, sizeof(root.addresses));
     random_fill(root.credential.key, KEY_BYTES);
     root.credential.job = random_id();
-    root.checksum = checksum_of(root);
-    memcpy(out, &root, sizeof(root));
+    seal_close(&root_kind, &root, out);
 
     control_lock();
     if ((status = keyring_hold(&root.credential)) == PLAIT_OK)
@@ -63,23 +56,6 @@ static plait_status create_root(plait_pair_root *out)
         free(unclaimed);
     control_unlock();
     return status;
-}
-
-static plait_status open_root(const plait_pair_root *sealed, root_fields *out)
-{
-    if (sealed == NULL)
-        return fail_null("root");
-    memcpy(out, sealed, sizeof(*out));
-    const bool is_marked = memcmp(out->mark, root_mark, sizeof(root_mark)) == 0;
-    if (is_marked && out->version != WIRE_VERSION)
-        return fail(PLAIT_ERR_ARG, "the root is of version %d, not %d; use one version of plait",
-                    out->version, WIRE_VERSION);
-    if (!is_marked || out->checksum != checksum_of(*out))
-        return fail(PLAIT_ERR_ARG,
-                    "`root` is not a pair's root, or is damaged; make one with "
-                    "plait_pair_root_create and carry all %d bytes to the other end",
-                    PLAIT_PAIR_ROOT_BYTES);
-    return PLAIT_OK;
 }
 
 /* The first to ask in the maker's process accepts; anyone else dials. */
@@ -265,7 +241,7 @@ static plait_status create(const plait_pair_root *sealed, plait_pair_role role,
     if (status == PLAIT_OK)
         status = timeout_settle(&options.timeout_ms, 0);
     if (status == PLAIT_OK)
-        status = open_root(sealed, &root);
+        status = seal_open(&root_kind, sealed, &root);
     if (status != PLAIT_OK)
         return status;
 

@@ -1,5 +1,6 @@
 /* Registered memory, its descriptors, and batches of reads and writes on it. */
 #include "transfer/pair.h"
+#include "transport/seal.h"
 
 #include "comm/comm.h"
 #include "device/device.h"
@@ -9,9 +10,8 @@
 #include <string.h>
 
 typedef struct descriptor {
-    char mark[2];
-    uint8_t version, access;
-    uint32_t checksum;
+    seal seal;
+    uint8_t access;
     uint64_t owner; /* its endpoint */
     uint64_t id, secret;
     uint64_t address, bytes;
@@ -19,7 +19,8 @@ typedef struct descriptor {
 
 _Static_assert(sizeof(descriptor) == PLAIT_SEGMENT_BYTES, "a descriptor fills its public form");
 
-static const char descriptor_mark[2] = {'p', 's'};
+static const sealed_kind descriptor_kind = {"ps", sizeof(descriptor), "segment", "a descriptor",
+                                            "plait_segment_register"};
 
 /* One entry of a batch, as sent. */
 typedef struct range {
@@ -45,31 +46,6 @@ static struct registry {
     table segments;
     list visits;
 } registry;
-
-/* ---- Descriptors ---- */
-
-static uint32_t checksum_of(descriptor d)
-{
-    d.checksum = 0;
-    return derive_id(0, &d, sizeof(d));
-}
-
-static plait_status open_descriptor(const plait_segment *sealed, descriptor *out)
-{
-    if (sealed == NULL)
-        return fail_null("segment");
-    memcpy(out, sealed, sizeof(*out));
-    const bool is_marked = memcmp(out->mark, descriptor_mark, sizeof(descriptor_mark)) == 0;
-    if (is_marked && out->version != WIRE_VERSION)
-        return fail(PLAIT_ERR_ARG, "the segment is of version %d, not %d; use one version of plait",
-                    out->version, WIRE_VERSION);
-    if (!is_marked || out->checksum != checksum_of(*out))
-        return fail(PLAIT_ERR_ARG,
-                    "`segment` is not a descriptor, or is damaged; pass all %d bytes that "
-                    "plait_segment_register gave",
-                    PLAIT_SEGMENT_BYTES);
-    return PLAIT_OK;
-}
 
 /* Both ends ask. */
 static plait_status check_range(const descriptor *d, const range *r, bool writes)
@@ -117,16 +93,13 @@ static plait_status register_memory(void *memory, size_t bytes, plait_access acc
 
     s->device = accelerator_of(memory);
     descriptor *d = &s->descriptor;
-    *d = (descriptor){.version = WIRE_VERSION,
-                      .access = access,
+    *d = (descriptor){.access = access,
                       .owner = self.card.id,
                       .id = random_id(),
                       .secret = random_id(),
                       .address = (uintptr_t)memory,
                       .bytes = bytes};
-    memcpy(d->mark, descriptor_mark, sizeof(descriptor_mark));
-    d->checksum = checksum_of(*d);
-    memcpy(out, d, sizeof(*d));
+    seal_close(&descriptor_kind, d, out);
     pthread_mutex_lock(&pairs_lock);
     table_insert(&registry.segments, &s->by_id, d->id);
     pthread_mutex_unlock(&pairs_lock);
@@ -150,7 +123,7 @@ static plait_status unregister_memory(const plait_segment *sealed)
 {
     descriptor d;
     plait_status status = crypto_start();
-    if (status != PLAIT_OK || (status = open_descriptor(sealed, &d)) != PLAIT_OK)
+    if (status != PLAIT_OK || (status = seal_open(&descriptor_kind, sealed, &d)) != PLAIT_OK)
         return status;
     pthread_mutex_lock(&pairs_lock);
     registration *s = find_segment(d.id, d.secret);
@@ -230,7 +203,7 @@ static int compare_imports(const void *left, const void *right)
 static plait_status import(plait_pair *pair, const plait_segment *sealed, descriptor *d)
 {
     plait_status status = pair_check_handle(pair);
-    if (status != PLAIT_OK || (status = open_descriptor(sealed, d)) != PLAIT_OK)
+    if (status != PLAIT_OK || (status = seal_open(&descriptor_kind, sealed, d)) != PLAIT_OK)
         return status;
     if (d->owner != pair->far_endpoint)
         return fail(PLAIT_ERR_NOT_FOUND,

@@ -11,15 +11,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void fuzz_unique_id(input *in)
 {
-    const bool mends_checksum = take_byte(in) % 2;
+    const bool mends_seal = take_byte(in) % 2;
     meeting_id id;
     take_bytes(in, &id, sizeof(id));
-    if (mends_checksum) {
-        id.checksum = 0;
-        id.checksum = derive_id(0, &id, sizeof(id));
-    }
     plait_unique_id sealed;
     memcpy(&sealed, &id, sizeof(id));
+    if (mends_seal)
+        seal_close(&(sealed_kind){.mark = "pl", .bytes = sizeof(id)}, &id, &sealed);
     if (id_open(&sealed, &id) != PLAIT_OK)
         return;
     const route way = route_make(id.unix_name, id.addresses);
