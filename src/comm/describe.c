@@ -4,6 +4,7 @@
 #include "comm/comm.h"
 #include "device/device.h"
 #include "kernel/kernel.h"
+#include "transport/interfaces.h"
 #include "transport/ucx/ucx.h"
 
 #include <stdio.h>
@@ -52,7 +53,8 @@ static void describe_links(plait_fact_visitor *visit, void *context)
         snprintf(text, sizeof(text), "off");
     else
         snprintf(text, sizeof(text),
-                 address_list_own(own, &count) == PLAIT_OK ? "available on" : "unavailable: %s",
+                 interfaces_list_addresses(own, &count) == PLAIT_OK ? "available on"
+                                                                    : "unavailable: %s",
                  plait_last_error());
     for (int i = 0; i < count; i++) {
         char where[ADDRESS_TEXT_BYTES];

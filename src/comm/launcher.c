@@ -118,11 +118,9 @@ static plait_status find_root(const launcher *l, const char *identity, char *roo
 {
     if (is_set("MASTER_ADDR")) {
         /* torchrun's own store has the port itself. */
-        const char *host = variable("MASTER_ADDR");
-        const bool bare_ipv6 = strchr(host, ':') != NULL && *host != '[';
         int port = 0;
         const plait_status status = read_number("MASTER_PORT", 1, UINT16_MAX - 1, &port);
-        snprintf(root, capacity, bare_ipv6 ? "[%s]:%d" : "%s:%d", host, port + 1);
+        snprintf(root, capacity, "%s", address_join(variable("MASTER_ADDR"), port + 1).text);
         return status;
     }
     if (l == srun && is_set("SLURM_STEP_NODELIST")) {

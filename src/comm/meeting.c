@@ -2,6 +2,7 @@
 #include "comm/meeting.h"
 
 #include "base/text.h"
+#include "transport/interfaces.h"
 
 #include <errno.h>
 #include <string.h>
@@ -181,7 +182,7 @@ static bool is_confined_to_loopback(void)
 {
     ip_address best[MAX_ADDRESSES] = {self.card.addresses[0]};
     int count;
-    return (best[0].port != 0 || address_list_own(best, &count) == PLAIT_OK) &&
+    return (best[0].port != 0 || interfaces_list_addresses(best, &count) == PLAIT_OK) &&
            address_is_loopback(&best[0]);
 }
 

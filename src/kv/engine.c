@@ -58,31 +58,12 @@ static plait_status check_role(plait_kv_role role, const char *listen)
 
 /* ---- Listening, with the `listening` lock ---- */
 
-/* Unlike an address to dial, it may have port 0. */
-static plait_status resolve_own(const char *text, address *out)
-{
-    char with_port[300];
-    const char *colon = strrchr(text, ':');
-    const bool any_port =
-        colon != NULL && strcmp(colon, ":0") == 0 && strlen(text) < sizeof(with_port);
-    if (any_port)
-        snprintf(with_port, sizeof(with_port), "%.*s:1", (int)(colon - text), text);
-    ip_address found[MAX_ADDRESSES];
-    bool named;
-    const plait_status status = address_resolve(any_port ? with_port : text, found, &named);
-    if (status != PLAIT_OK)
-        return status;
-    out->ip = found[0];
-    out->ip.port = any_port ? 0 : found[0].port;
-    return PLAIT_OK;
-}
-
 static plait_status take_role(plait_kv *engine, plait_kv_role role, const char *listen)
 {
     address where = {0};
     plait_status status = check_role(role, listen);
     if (status == PLAIT_OK && listen != NULL)
-        status = resolve_own(listen, &where);
+        status = address_resolve_own(listen, &where.ip);
     const bool stays = where.ip.port != 0 && where.ip.port == engine->address.ip.port &&
                        memcmp(where.ip.ip, engine->address.ip.ip, sizeof(where.ip.ip)) == 0;
     if (status == PLAIT_OK && !stays)

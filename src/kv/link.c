@@ -221,13 +221,12 @@ static plait_status keep_dialling(plait_kv *engine, uint64_t peer, const route *
 static plait_status link_to(plait_kv *engine, uint64_t peer, const char *text, uint64_t timeout_ms)
 {
     ip_address addresses[MAX_ADDRESSES];
-    bool named;
     dial d = {.peer = peer};
     plait_status status = text == NULL ? fail_null("address") : engine_check(engine);
     if (status == PLAIT_OK)
         status = timeout_settle(&timeout_ms, engine->timeout_ms);
     if (status == PLAIT_OK)
-        status = address_resolve(text, addresses, &named);
+        status = address_resolve(text, addresses, NULL);
     if (status != PLAIT_OK)
         return status;
     pthread_mutex_lock(&engine->lock);

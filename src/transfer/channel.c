@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "transfer/loan.h"
+#include "transport/socket.h"
 #include "transport/ucx/ucx.h"
 
 /* ---- Closing, with the hub's lock ---- */

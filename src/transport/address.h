@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -56,29 +57,35 @@ typedef struct route_text {
 
 route_text route_describe(const route *way);
 
-/* Returns its length. */
+typedef union any_sockaddr {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+} any_sockaddr;
+
+/* These two return its length. */
+socklen_t address_to_sockaddr(const address *where, any_sockaddr *to);
 socklen_t address_of_unix_name(uint64_t name, struct sockaddr_un *out);
 
-/* Resolves "host:port". `*named` tells whether the host was a name, other than localhost, which
- * other machines may resolve differently. */
+/* Of IPv4 or IPv6. */
+ip_address address_from_sockaddr(const struct sockaddr *from);
+
+/* By PLAIT_IP_VERSION; AF_UNSPEC for both. */
+int address_allowed_family(void);
+
+typedef struct host_and_port {
+    char text[272];
+} host_and_port;
+
+/* In the form that address_resolve reads. */
+host_and_port address_join(const char *host, int port);
+
+/* Resolves "host:port". `*named`, unless NULL, tells whether the host was a name, other than
+ * localhost, which other machines may resolve differently. */
 plait_status address_resolve(const char *text, ip_address out[MAX_ADDRESSES], bool *named);
 
-/* The addresses that PLAIT_IFNAME and PLAIT_IP_VERSION select, best first, with no port. Those
- * of the backup's interface are left out. */
-plait_status address_list_own(ip_address out[MAX_ADDRESSES], int *count);
-
-/* The address that PLAIT_BACKUP_IFNAME selects, which must be set. */
-plait_status address_own_backup(ip_address *out);
-
-/* These return a non-blocking descriptor for fd_close, or -1 with errno set. */
-int socket_listen(address *where);                             /* fills in a port of 0 */
-int socket_dial(const address *where, const ip_address *from); /* `from` may be NULL */
-int socket_accept(int listener);
-
-/* Has an idle socket end once its far host has not answered for about `patience`; 0 for never. */
-void socket_keep_alive(int fd, instant patience);
-
-/* Likewise while it has bytes to resend. Only for a socket that a frozen reader cannot fill. */
-void socket_limit_resending(int fd, instant patience);
+/* Likewise, to the one address for a listener, whose port may be 0. */
+plait_status address_resolve_own(const char *text, ip_address *out);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/shm.h"
 #include "base/text.h"
+#include "transport/interfaces.h"
 #include "transport/nameplate.h"
 #include "transport/path.h"
 #include "transport/peer_internal.h"
@@ -84,7 +85,7 @@ static plait_status listen_on_backup(card *own)
         return PLAIT_OK;
     }
     ip_address ip;
-    const plait_status status = address_own_backup(&ip);
+    const plait_status status = interfaces_backup_address(&ip);
     return status == PLAIT_OK ? listen_at(&backup_listener, ip, &own->backup) : status;
 }
 
@@ -100,7 +101,7 @@ static plait_status listen_on_network(card *own)
         listening++;
 
     ip_address candidates[MAX_ADDRESSES];
-    status = address_list_own(candidates, &count);
+    status = interfaces_list_addresses(candidates, &count);
     for (int i = 0; i < count && listening < MAX_ADDRESSES; i++) {
         if (is_same_host(&candidates[i], &own->addresses[0]) ||
             is_same_host(&candidates[i], &own->backup))

@@ -7,6 +7,7 @@
  * A proof is a MAC of the greeting under the job's key. The dialer proves itself first, so a
  * stranger leaves with nothing to guess keys against. */
 #include "transport/conn_internal.h"
+#include "transport/socket.h"
 
 #include "base/process.h"
 #include "base/text.h"

@@ -8,27 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { HOST_AND_PORT_BYTES = 272 };
-
-static const char *with_port(const char *host, int port, char text[HOST_AND_PORT_BYTES])
-{
-    snprintf(text, HOST_AND_PORT_BYTES, strchr(host, ':') != NULL ? "[%s]:%d" : "%s:%d", host,
-             port);
-    return text;
-}
-
 /* False for a host that is absent, unknown, or ruled out by PLAIT_IP_VERSION. */
 static bool resolve(const char *host, int port, ip_address *out)
 {
-    char text[HOST_AND_PORT_BYTES];
-    ip_address found[MAX_ADDRESSES];
-    bool named;
-    if (rank_table_host_form(host) == NOT_A_HOST ||
-        address_resolve(with_port(host, PLAIT_RANK_TABLE_PORT, text), found, &named) != PLAIT_OK)
-        return false;
-    *out = found[0];
-    out->port = (uint16_t)port;
-    return true;
+    return rank_table_host_form(host) != NOT_A_HOST &&
+           address_resolve_own(address_join(host, port).text, out) == PLAIT_OK;
 }
 
 static void suggest_paths(const plait_rank_entry *own)
@@ -69,9 +53,8 @@ static plait_status make_id(const plait_rank_table *table, meeting_id *id)
                     "the table has no address for rank 0, on server \"%s\"; give that server a "
                     "host_ip, or set PLAIT_ROOT",
                     root->server_id);
-    char text[HOST_AND_PORT_BYTES];
-    with_port(host, root->host_port != 0 ? root->host_port : PLAIT_RANK_TABLE_PORT, text);
-    return id_for_address(text, job, id);
+    const int port = root->host_port != 0 ? root->host_port : PLAIT_RANK_TABLE_PORT;
+    return id_for_address(address_join(host, port).text, job, id);
 }
 
 /* Opens the endpoint, on the rank's own addresses if it can, and says where the group meets. */

@@ -4,6 +4,7 @@
  * have arrived asks for a receipt over the connection, and the far end's thread polls until they
  * have. A wire that closes does that first, so the end of the connection is the end of the stream.
  */
+#include "transport/socket.h"
 #include "transport/ucx/internal.h"
 
 #include "base/log.h"
