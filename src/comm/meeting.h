@@ -28,14 +28,14 @@ plait_status meeting_host(const meeting_id *id);
 void meeting_call_off(const plait_unique_id *id);
 
 /* One rank's attempt to join. */
-typedef struct joining joining;
+typedef struct guest guest;
 
-plait_status join_start(plait_comm *comm, const meeting_id *id, joining **out);
+plait_status guest_start(plait_comm *comm, const meeting_id *id, guest **out);
 
 /* Sets `*done` once the communicator has its members. The attempt keeps its own deadline. */
-plait_status join_poll(const joining *j, bool *done);
+plait_status guest_poll(const guest *g, bool *done);
 
 /* Cancels the attempt, if it is under way. Takes NULL. */
-void join_free(joining *j);
+void guest_free(guest *g);
 
 #endif

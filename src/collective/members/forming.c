@@ -118,7 +118,7 @@ static plait_status enter(forming *f, forming_phase phase)
         return exchange_start_gathering(comm, (signature){.kind = CALL_SPLIT}, f->contribution,
                                         sizeof(choice));
     case MEETING:
-        return join_start(comm, &f->id, &f->joining);
+        return guest_start(comm, &f->id, &f->guest);
     case OPENING_BOARD:
         return comm->hosts == 1 && comm->size > 1 ? PLAIT_OK : enter(f, CONFIRMING);
     case CONFIRMING:
@@ -143,7 +143,7 @@ static plait_status poll_phase(forming *f, waiter *w, progress *made)
         return exchange_step(comm, w, made);
     bool joined = false;
     const plait_status status =
-        f->phase == MEETING ? join_poll(f->joining, &joined) : board_open(comm);
+        f->phase == MEETING ? guest_poll(f->guest, &joined) : board_open(comm);
     *made = joined || comm->board.head != NULL ? DONE : IDLE;
     return status;
 }
@@ -202,7 +202,7 @@ static void end(operation *op, plait_status outcome)
     forming *f = (forming *)op;
     if (outcome != PLAIT_OK && op->started)
         exchange_cancel(op->comm);
-    join_free(f->joining);
+    guest_free(f->guest);
     if (f->parent != NULL)
         comm_release(f->parent, 1);
     if (f->child != NULL && outcome == PLAIT_OK)

@@ -18,7 +18,7 @@ typedef struct forming {
     operation operation;
     forming_phase phase;
     meeting_id id;
-    joining *joining;
+    guest *guest;
     int contribution[2];
 
     /* Held, or NULL. Its abort ends the forming; if it is heeded, any trouble in it does.
