@@ -2,7 +2,6 @@
 
 #include "base/options.h"
 #include "base/sized.h"
-#include "base/text.h"
 #include "base/timeout.h"
 #include "comm/ballot.h"
 #include "comm/health.h"

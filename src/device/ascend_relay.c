@@ -7,8 +7,6 @@
 #include "base/process.h"
 #include "device/ascend.h"
 
-#include <unistd.h>
-
 enum { LOOK_UP_MS = 100 }; /* how soon the thread notices a forced end */
 
 typedef struct relay {

@@ -73,9 +73,6 @@ plait_status device_copy(plait_device *device, const plait_copy *copies, size_t 
 plait_status device_copy_within(plait_device *device, const plait_copy *copies, size_t count,
                                 plait_stream *stream);
 
-/* Likewise from host memory to host memory that does not overlap it, written around the cache. */
-void host_copy_streaming(const plait_copy *copies, size_t count);
-
 /* A handle on the whole allocation around `memory`, which starts `*offset` bytes into it. */
 plait_status ipc_export_allocation(const void *memory, size_t bytes, plait_ipc_handle *out,
                                    uint64_t *offset);

@@ -1,6 +1,5 @@
 /* What a host stream can be given to do. Each is a task for its thread. */
 #include "device/host.h"
-#include "kernel/kernel.h"
 
 #include <string.h>
 
@@ -46,11 +45,6 @@ plait_status host_copy(plait_device *device, const plait_copy *copies, size_t co
     memcpy(job->copies, copies, count * sizeof(*copies));
     stream_enqueue(stream, &job->task);
     return PLAIT_OK;
-}
-
-void host_copy_streaming(const plait_copy *copies, size_t count)
-{
-    kernel_copy_many_streaming(copies, count);
 }
 
 typedef struct fill_task {

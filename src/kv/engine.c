@@ -9,7 +9,6 @@
 #include "kv/event.h"
 #include "kv/link.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* Engines know nothing of jobs: whoever has the secret may link. */

@@ -97,7 +97,6 @@ plait_status pool_take(pool *p, size_t bytes, pool_run **run, span *out)
         list_insert(&p->runs, &rest->node, found->node.next);
         vacate(p, rest);
     }
-    p->used_bytes += pages * p->page_bytes;
     *run = found;
     *out = (span){p->memory.memory + found->first * p->page_bytes, bytes, p->memory.device};
     return PLAIT_OK;
@@ -118,7 +117,6 @@ void pool_give(pool *p, pool_run *run)
 {
     if (run == NULL)
         return;
-    p->used_bytes -= run->pages * p->page_bytes;
     absorb(p, run, (pool_run *)run->node.prev);
     absorb(p, run, (pool_run *)run->node.next);
     vacate(p, run);

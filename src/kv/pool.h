@@ -11,7 +11,7 @@ typedef struct pool_run pool_run;
 typedef struct pool {
     span memory;
     bool is_pinned;
-    size_t page_bytes, used_bytes;
+    size_t page_bytes;
     list runs;         /* by address */
     list vacant[64];   /* by the logarithm of their pages */
     uint64_t occupied; /* a bit for each of those that is not empty */

@@ -3,8 +3,6 @@
 
 #include "transfer/loan.h"
 
-#include <string.h>
-
 flow *flow_find(channel *ch, uint64_t id)
 {
     table_entry *found = table_find(&ch->flows_by_id, id);

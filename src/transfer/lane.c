@@ -1,6 +1,7 @@
 #include "transfer/lane.h"
 
 #include "device/device.h"
+#include "kernel/kernel.h"
 
 /* Copies between one pair of places. */
 typedef struct batch {
@@ -44,7 +45,7 @@ static plait_status flush(lane *l, batch *b, bool streaming)
     b->count = 0;
     plait_device *device = b->to != NULL ? b->to : b->from;
     if (device == NULL && streaming) {
-        host_copy_streaming(b->copies, count);
+        kernel_copy_many_streaming(b->copies, count);
         return PLAIT_OK;
     }
     plait_stream *stream = NULL;

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 #include <search.h>
-#include <string.h>
 
 typedef struct descriptor {
     seal seal;

@@ -5,9 +5,7 @@
 #include <plait/memory.h>
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
 
 /* Address space only; each arena is at least twice the last, so a few serve any need. */
 #define FIRST_ARENA_BYTES (256 * MIB)

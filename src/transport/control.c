@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "base/process.h"
 
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 

@@ -5,9 +5,6 @@
 #include "transport/control.h"
 #include "transport/endpoint.h"
 
-#include <stdio.h>
-#include <string.h>
-
 /* False for a host that is absent, unknown, or ruled out by PLAIT_IP_VERSION. */
 static bool resolve(const char *host, int port, ip_address *out)
 {

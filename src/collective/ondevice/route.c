@@ -1,7 +1,6 @@
 /* Chooses how a call runs. Each rank decides alone, from what all know and from where its own
  * buffers are. The route is in the signature, so ranks that decide differently get an error. */
 #include "collective/ondevice/routes.h"
-#include "device/stream.h"
 
 static plait_status add_device(placement *where, plait_device *device)
 {
