@@ -9,8 +9,8 @@ plait_status timeout_check(const char *name, uint64_t ms)
 {
     if (ms <= TIMEOUT_MS_MAX)
         return PLAIT_OK;
-    return fail(PLAIT_ERR_ARG, "`%s` is %" PRIu64 "; give at most %" PRIu64 ", which is a year",
-                name, ms, TIMEOUT_MS_MAX);
+    return fail(PLAIT_ERR_ARG, "%s is %" PRIu64 "; give at most %" PRIu64 ", which is a year", name,
+                ms, TIMEOUT_MS_MAX);
 }
 
 uint64_t timeout_or_default(uint64_t given_ms, uint64_t fallback_ms)

@@ -334,7 +334,7 @@ plait_status plait_comm_set_timeout(plait_comm *comm, uint64_t timeout_ms)
 {
     plait_status status = comm_check_handle(comm);
     if (status == PLAIT_OK)
-        status = timeout_ms == 0 ? fail(PLAIT_ERR_ARG, "`timeout_ms` is 0; give 1 or more")
+        status = timeout_ms == 0 ? fail(PLAIT_ERR_ARG, "timeout_ms is 0; give 1 or more")
                                  : timeout_check("timeout_ms", timeout_ms);
     if (status == PLAIT_OK)
         comm->timeout = (instant)timeout_ms * MILLISECOND;
