@@ -2,7 +2,7 @@
 add_library(plait_cli_objects OBJECT
   args.c info.c main.c ranktable.c run.c
   bench/collectives.c bench/command.c bench/measure.c bench/reference.c bench/report.c
-  bench/sweep.c
+  bench/rank.c bench/sweep.c
   bench/kv.c bench/kv_command.c bench/kv_socket.c
   bench/matmul.c bench/matmul_command.c
   trace/command.c trace/diagnose.c trace/dump.c trace/files.c trace/job.c trace/perfetto.c

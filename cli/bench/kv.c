@@ -3,6 +3,7 @@
 
 #include "args.h"
 #include "clock.h"
+#include "rank.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,17 +56,6 @@ static uint64_t *shuffled(size_t count, uint64_t seed)
         numbers[other] = i;
     }
     return numbers;
-}
-
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, int count)
-{
-    qsort(values, count, sizeof(*values), compare_doubles);
-    return values[count / 2];
 }
 
 /* ---- Caches ---- */

@@ -2,8 +2,8 @@
 #include "matmul.h"
 
 #include "clock.h"
+#include "rank.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { SAMPLES = 256 };
@@ -41,12 +41,11 @@ static size_t bytes_of(plait_matmul_type type, size_t count)
     return count * plait_matmul_type_bits(type) / 8;
 }
 
+/* A byte more, for an odd number of 4-bit elements. */
 static void *take_memory(run *r, size_t bytes)
 {
-    void *memory = NULL;
-    if (r->status == PLAIT_OK && r->c->shared)
-        r->status = plait_mem_alloc(bytes + 1, &memory);
-    else if (r->status == PLAIT_OK && (memory = malloc(bytes + 1)) == NULL)
+    void *memory = r->status == PLAIT_OK ? buffer_create(r->c->shared, bytes + 1) : NULL;
+    if (r->status == PLAIT_OK && memory == NULL)
         r->status = PLAIT_ERR_NOMEM;
     return r->owned[r->owned_count++] = memory != NULL ? memset(memory, 0, bytes) : NULL;
 }
@@ -183,17 +182,6 @@ static uint64_t count_wrong(run *r)
     return wrong;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *times, int count)
-{
-    qsort(times, count, sizeof(*times), by_value);
-    return times[count / 2];
-}
-
 plait_status measure_matmul(plait_comm *comm, const matmul_case *c, matmul_result *out)
 {
     run r = {c, comm, .rank = plait_comm_rank(comm), .ranks = plait_comm_size(comm)};
@@ -216,6 +204,6 @@ plait_status measure_matmul(plait_comm *comm, const matmul_case *c, matmul_resul
 
     plait_weights_free((plait_weights *)r.whole.weights);
     for (size_t i = 0; i < r.owned_count; i++)
-        c->shared ? (void)plait_mem_free(r.owned[i]) : free(r.owned[i]);
+        buffer_destroy(c->shared, r.owned[i]);
     return r.status;
 }

@@ -3,12 +3,12 @@
 #include "bench.h"
 #include "launch/launch.h"
 #include "matmul.h"
+#include "rank.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { CALL = FIRST_LONG_ONLY_OPTION, PACKED, TRANSPOSED, SHARED, THREADS, ITERS, JSON };
 enum { MOST_SHAPES = 64, LONGEST_SIDE = 1 << 24 };
@@ -147,24 +147,19 @@ static void print_heading(const request *r, int ranks)
     printf("#%32s %10s %10s %11s %9s %9s\n", "", "(ms)", "(ms)", "(ms)", "(GFLOP/s)", "(GB/s)");
 }
 
-/* malloc promises more than there is, and the kernel would then kill some process for it. */
-static void require_room(const matmul_case *c, int ranks)
+static void require_room(const matmul_case *c, const plait_comm *comm)
 {
-    const double m = (double)c->m, k = (double)c->k, n = (double)c->n, gib = 1 << 30;
-    const double needed_gib = 8 * (m * k + k * n + m * n) * ranks / gib;
-    const double host_gib = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE) / gib;
-    if (needed_gib > host_gib)
+    const double m = (double)c->m, k = (double)c->k, n = (double)c->n;
+    const memory_budget budget = budget_memory(comm, 8 * (m * k + k * n + m * n));
+    if (budget.needed_gib > budget.host_gib)
         usage_error(
             "%zux%zux%zu may need %.1f GiB, but this host has %.1f GiB; give a smaller shape", c->m,
-            c->k, c->n, needed_gib, host_gib);
+            c->k, c->n, budget.needed_gib, budget.host_gib);
 }
 
 static int run_as_rank(const request *r, plait_comm *comm)
 {
     const int rank = plait_comm_rank(comm), ranks = plait_comm_size(comm);
-    int neighbours = 0;
-    for (int other = 0; other < ranks; other++)
-        neighbours += plait_comm_host(comm, other) == plait_comm_host(comm, rank);
     if (rank == 0 && !r->json)
         print_heading(r, ranks);
     uint64_t wrong = 0;
@@ -175,7 +170,7 @@ static int run_as_rank(const request *r, plait_comm *comm)
         matmul_case c = r->common;
         c.m = (shape[0] + ranks - 1) / ranks * ranks, c.k = shape[1], c.n = shape[2];
         c.mode = &modes[i % MODES];
-        require_room(&c, neighbours);
+        require_room(&c, comm);
         matmul_result got;
         const plait_status status = measure_matmul(comm, &c, &got);
         if (status != PLAIT_OK) {
@@ -245,11 +240,9 @@ int matmul_command(int argc, char **argv)
     if (ranks > 0)
         return start_ranks(ranks, argc, argv);
 
-    plait_comm *comm;
-    if (plait_comm_init_env(NULL, &comm) != PLAIT_OK) {
-        complain("%s", plait_last_error());
+    plait_comm *comm = join_job();
+    if (comm == NULL)
         return EXIT_FAILURE;
-    }
     const int status = run_as_rank(&r, comm);
     plait_comm_destroy(comm);
     return status;

@@ -1,11 +1,11 @@
 /* One rank of plait bench: every selected collective, type, operator and size in turn. */
 #include "args.h"
+#include "rank.h"
 #include "report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Timed calls get this much in all, so that a wide sweep is rougher rather than longer. */
 static const double SWEEP_BUDGET_S = 3;
@@ -128,52 +128,28 @@ static bool run_all(bench *b)
     return b->own_wrong == 0 && r.wrong == 0;
 }
 
-/* malloc promises more than there is, and the kernel would then kill some process for it. */
 static bool buffers_fit(const bench *b)
 {
-    const call *args = &b->args;
-    int neighbours = 0, lowest = args->rank;
-    for (int rank = args->ranks - 1; rank >= 0; rank--) {
-        if (plait_comm_host(args->comm, rank) == plait_comm_host(args->comm, args->rank)) {
-            neighbours++;
-            lowest = rank;
-        }
-    }
-    const double gib = 1 << 30;
-    const double needed_gib = 2 * (double)b->options->max_bytes * neighbours / gib;
-    const double host_gib = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE) / gib;
-    if (needed_gib > host_gib && args->rank == lowest)
+    const memory_budget budget = budget_memory(b->args.comm, 2 * (double)b->options->max_bytes);
+    if (budget.needed_gib > budget.host_gib && b->args.rank == budget.lowest_rank)
         complain("the buffers need %.1f GiB, but this host has %.1f GiB; lower -e or -n",
-                 needed_gib, host_gib);
-    return needed_gib <= host_gib;
+                 budget.needed_gib, budget.host_gib);
+    return budget.needed_gib <= budget.host_gib;
 }
 
-static unsigned char *buffer_create(const bench_options *options)
+/* Takes the page faults before any timing. A zero fill could be compiled away. */
+static unsigned char *touched_buffer(const bench_options *options)
 {
-    const size_t bytes = options->max_bytes > 0 ? options->max_bytes : 1;
-    void *buffer = NULL;
-    if (!options->shared)
-        buffer = malloc(bytes);
-    else if (plait_mem_alloc(bytes, &buffer) != PLAIT_OK)
-        buffer = NULL;
-    /* Takes the page faults before any timing. A zero fill could be compiled away. */
-    return buffer != NULL ? memset(buffer, 1, bytes) : NULL;
-}
-
-static void buffer_destroy(const bench_options *options, unsigned char *buffer)
-{
-    if (options->shared)
-        plait_mem_free(buffer);
-    else
-        free(buffer);
+    void *buffer = buffer_create(options->shared, options->max_bytes);
+    return buffer != NULL ? memset(buffer, 1, options->max_bytes) : NULL;
 }
 
 static bool allocate(bench *b)
 {
     if ((b->args.counts = calloc((size_t)b->args.ranks, sizeof(size_t))) != NULL &&
         (b->args.offsets = calloc((size_t)b->args.ranks, sizeof(size_t))) != NULL &&
-        (b->send_buffer = buffer_create(b->options)) != NULL &&
-        (b->recv_buffer = buffer_create(b->options)) != NULL)
+        (b->send_buffer = touched_buffer(b->options)) != NULL &&
+        (b->recv_buffer = touched_buffer(b->options)) != NULL)
         return true;
     complain("rank %d has no memory for two buffers of %zu bytes; lower -e", b->args.rank,
              b->options->max_bytes);
@@ -183,10 +159,8 @@ static bool allocate(bench *b)
 int sweep(const bench_options *options)
 {
     bench b = {.options = options, .budget_s = measurement_budget_s(options)};
-    if (plait_comm_init_env(NULL, &b.args.comm) != PLAIT_OK) {
-        complain("%s", plait_last_error());
+    if ((b.args.comm = join_job()) == NULL)
         return EXIT_FAILURE;
-    }
     b.args.rank = plait_comm_rank(b.args.comm);
     b.args.ranks = plait_comm_size(b.args.comm);
     b.args.root = options->root;
@@ -194,8 +168,8 @@ int sweep(const bench_options *options)
 
     const bool passed = buffers_fit(&b) && allocate(&b) && run_all(&b);
     plait_comm_destroy(b.args.comm);
-    buffer_destroy(options, b.send_buffer);
-    buffer_destroy(options, b.recv_buffer);
+    buffer_destroy(options->shared, b.send_buffer);
+    buffer_destroy(options->shared, b.recv_buffer);
     free(b.args.counts);
     free(b.args.offsets);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
