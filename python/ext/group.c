@@ -1,161 +1,17 @@
-/* Groups and requests, and how long the arrays of an operation that runs later are kept. */
-#include "binding.h"
+/* Groups and requests. */
+#include "loan.h"
 
 #include <math.h>
 #include <time.h>
-
-/* What some operations have borrowed. All of this file is guarded by the GIL. */
-typedef struct loan {
-    hold *holds;
-    size_t count, capacity;
-    bool has_streamless_call;
-
-    /* Once they have started, one of these says when they are done. */
-    plait_request *request;
-    plait_event *event;
-
-    PyObject *failed_ranks;
-    struct loan *next;
-} loan;
 
 static _Thread_local struct {
     int depth;
     loan *open;
 } group;
 
-/* Those that nobody waits for, oldest first. */
-static struct {
-    loan *first, **end;
-    size_t count, next_sweep;
-} unattended = {.end = &unattended.first};
-
 bool in_group(void)
 {
     return group.depth > 0;
-}
-
-static void repay(loan *l)
-{
-    const size_t count = l->count;
-    l->count = 0; /* a destructor may let another thread in */
-    holds_release(l->holds, count);
-}
-
-static void loan_free(loan *l)
-{
-    if (l == NULL)
-        return;
-    repay(l);
-    plait_request_free(l->request);
-    plait_event_destroy(l->event);
-    Py_XDECREF(l->failed_ranks);
-    PyMem_Free(l->holds);
-    PyMem_Free(l);
-}
-
-static bool is_over(loan *l)
-{
-    bool done = false;
-    if (l->request == NULL)
-        return l->event == NULL || plait_event_test(l->event, 0, &done) != PLAIT_OK || done;
-    return l->count == 0 || plait_request_test(l->request, 0, &done) != PLAIT_OK || done;
-}
-
-/* Looks past the first unfinished loan only when their number has doubled, so that each costs a
- * constant. */
-static void collect(bool thoroughly)
-{
-    thoroughly |= unattended.count > unattended.next_sweep;
-    loan *over = NULL;
-    for (loan **link = &unattended.first, *l; (l = *link) != NULL;) {
-        if (!is_over(l)) {
-            if (!thoroughly)
-                break;
-            link = &l->next;
-            continue;
-        }
-        if ((*link = l->next) == NULL)
-            unattended.end = link;
-        unattended.count--;
-        l->next = over;
-        over = l;
-    }
-    if (thoroughly)
-        unattended.next_sweep = 2 * unattended.count + 8;
-    for (loan *next; over != NULL; over = next) {
-        next = over->next;
-        loan_free(over);
-    }
-}
-
-void loans_collect(void)
-{
-    collect(true);
-}
-
-static void leave_unattended(loan *l)
-{
-    l->next = NULL;
-    *unattended.end = l;
-    unattended.end = &l->next;
-    unattended.count++;
-    collect(false);
-}
-
-static handle *handle_in(const hold *h, const handle_kind *kind)
-{
-    const bool is_handle = h->release == release_handle ||
-                           (h->release == release_object && Py_TYPE(h->pointer) == handle_type);
-    return is_handle && ((handle *)h->pointer)->kind == kind ? h->pointer : NULL;
-}
-
-static handle *first_of(const loan *l, const handle_kind *kind)
-{
-    for (size_t i = 0; l != NULL && i < l->count; i++)
-        if (handle_in(&l->holds[i], kind) != NULL)
-            return l->holds[i].pointer;
-    return NULL;
-}
-
-/* The library keeps what started operations need, so closing these need not wait for them. */
-static void free_handles(loan *l)
-{
-    for (size_t i = 0; i < l->count; i++) {
-        hold *h = &l->holds[i];
-        if (h->release != release_handle ||
-            !(handle_in(h, &comm_kind) || handle_in(h, &stream_kind)))
-            continue;
-        h->release = release_object;
-        handle_release((handle *)Py_NewRef(h->pointer));
-    }
-}
-
-/* With no event to be had, the only safe course is to wait for the stream. */
-static void leave_to_stream(loan *l, const handle *stream)
-{
-    PyThreadState *thread = PyEval_SaveThread();
-    const bool is_marked =
-        plait_event_create(plait_stream_device(stream->pointer), &l->event) == PLAIT_OK &&
-        plait_event_record(l->event, stream->pointer) == PLAIT_OK;
-    for (bool done = is_marked; !done;)
-        if (plait_stream_test(stream->pointer, UINT32_MAX, &done) != PLAIT_OK)
-            break;
-    PyEval_RestoreThread(thread);
-    free_handles(l);
-    leave_unattended(l);
-}
-
-static bool make_room(loan *l, size_t more)
-{
-    if (l->count + more <= l->capacity)
-        return true;
-    const size_t capacity = 2 * l->capacity + more;
-    hold *grown = PyMem_Realloc(l->holds, capacity * sizeof(hold));
-    if (grown == NULL)
-        return false;
-    l->holds = grown;
-    l->capacity = capacity;
-    return true;
 }
 
 void loan_reserve(call *c)
@@ -163,7 +19,7 @@ void loan_reserve(call *c)
     if (c->failed)
         return;
     c->loan = joins_group(c) ? group.open : PyMem_Calloc(1, sizeof(loan));
-    if (c->loan == NULL || !make_room(c->loan, c->hold_count)) {
+    if (c->loan == NULL || !loan_make_room(c->loan, c->hold_count)) {
         loan_settle(c, false);
         refuse(c, PyExc_MemoryError, "no memory to queue the operation");
     }
@@ -182,7 +38,7 @@ void loan_settle(call *c, bool has_started)
     if (l == group.open)
         return;
     if (has_started)
-        leave_to_stream(l, c->stream);
+        loan_leave_to_stream(l, c->stream);
     else
         loan_free(l);
 }
@@ -212,7 +68,7 @@ static bool await_request(call *c, loan *l, double timeout)
     bool done;
     check_outcome(c, l, call_wait(c, test_request, l->request, timeout, &done));
     if (done)
-        repay(l);
+        loan_repay(l);
     return done;
 }
 
@@ -260,10 +116,10 @@ static void take_turns(const loan *l)
 
 static plait_status drop_request(void *l)
 {
-    if (is_over(l))
+    if (loan_is_over(l))
         loan_free(l);
     else
-        leave_unattended(l);
+        loan_leave_unattended(l);
     return PLAIT_OK;
 }
 
@@ -271,7 +127,7 @@ static const handle_kind request_kind = {"request", .destroy = drop_request, .ke
 
 static void start_group(call *c, loan *l, bool in_background)
 {
-    const handle *stream = first_of(l, &stream_kind);
+    const handle *stream = loan_first_handle(l, &stream_kind);
     /* The library's own wait for a group that is only partly on streams would not hear Ctrl-C. */
     const bool needs_request = in_background || (stream != NULL && l->has_streamless_call);
     plait_status status = PLAIT_OK;
@@ -285,12 +141,12 @@ static void start_group(call *c, loan *l, bool in_background)
     check_outcome(c, l, status);
 
     if (l->request != NULL) {
-        free_handles(l);
+        loan_free_handles(l);
         if (!in_background)
             await_request(c, l, INFINITY);
         give_handle(c, &request_kind, l);
     } else if (stream != NULL && status == PLAIT_OK) {
-        leave_to_stream(l, stream);
+        loan_leave_to_stream(l, stream);
     } else {
         loan_free(l);
     }
