@@ -27,7 +27,7 @@ function(add_double name file)
   add_dependencies(test_doubles double_${name})
 endfunction()
 
-add_double(cuda libcuda.so.1 cuda.c)
+add_double(cuda libcuda.so.1 cuda.c cuda_kernel.c cuda_memory.c cuda_streams.c)
 add_double(acl libacl_rt.so acl.c acl_streams.c acl_notifies.c)
 add_double(old_acl old/libascendcl.so acl.c acl_streams.c)
 target_compile_definitions(double_old_acl PRIVATE OLD_RELEASE)
