@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 void plait_stand_in(void)
 {
@@ -66,6 +67,13 @@ void adopt_interface_choice(const char *name)
     const char *interfaces = variable(name);
     if (interfaces != NULL)
         setenv("PLAIT_IFNAME", interfaces, 0);
+}
+
+int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 plait_status thread_start(void *(*run)(void *), void *argument, pthread_t *out)

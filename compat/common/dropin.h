@@ -55,6 +55,9 @@ long setting(const char *name, long fallback);
  * it at load, since setenv is not safe beside other threads. */
 void adopt_interface_choice(const char *name);
 
+/* On the monotonic clock. */
+int64_t now_ns(void);
+
 /* The thread blocks all signals. It is detached if `out` is NULL. */
 plait_status thread_start(void *(*run)(void *), void *argument, pthread_t *out);
 

@@ -1,8 +1,6 @@
 #include "host/runtime.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
 struct host_event {
     plait_event *mark;
@@ -50,9 +48,7 @@ plait_status event_destroy(host_event *e)
 static void stamp(void *argument)
 {
     host_event *e = argument;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    e->time_ns = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+    e->time_ns = now_ns();
     release(e);
 }
 

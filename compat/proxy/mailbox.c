@@ -11,13 +11,6 @@
 enum { SLEEPER = 2 }; /* a bit beside the party */
 enum { GLANCE_NS = 50000 };
 
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static bool is_turn_of(const mailbox *box, party me)
 {
     return (box->turn & ~SLEEPER) == me;

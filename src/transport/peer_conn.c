@@ -123,6 +123,11 @@ static void received(conn *c, const packet *news)
         conn_close(c);
 }
 
+static void drop_unreachable(peer *p, plait_status status)
+{
+    peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+}
+
 /* The other connection may still hold the peer's last words. It cannot stand in for one that was
  * open, since notices may have been lost with that. */
 static void carry_on_without(peer *p, const conn *lost)
@@ -153,7 +158,7 @@ static void closed(conn *c, plait_status status)
     else if (p->introduced)
         peer_drop(p, fail(PLAIT_ERR_PEER, DIED_FAR_AWAY));
     else
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+        drop_unreachable(p, status);
 }
 
 static void opened(conn *c)
@@ -196,7 +201,7 @@ void peer_locate(peer *p)
     p->is_local = is_here;
     p->attach_failed = !is_here;
     if (status != PLAIT_OK)
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+        drop_unreachable(p, status);
 }
 
 void peer_ring(const peer *p)
@@ -215,7 +220,7 @@ void peer_attach(peer *p)
     const plait_status status = dial(p, route_make(p->card.id, NULL));
     p->attach_failed = status == PLAIT_ERR_PEER;
     if (status != PLAIT_OK && !p->attach_failed)
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+        drop_unreachable(p, status);
 }
 
 void peer_connect(peer *p)
@@ -235,7 +240,7 @@ void peer_connect(peer *p)
             : fail(PLAIT_ERR_PEER, "it is dead or on another host, and PLAIT_TRANSPORTS does not "
                                    "allow tcp on both ranks");
     if (status != PLAIT_OK)
-        peer_drop(p, fail(status, "cannot be reached: %s", plait_last_error()));
+        drop_unreachable(p, status);
 }
 
 void peer_notify(peer *p, notice_type type, const void *body, size_t bytes, int fd)
