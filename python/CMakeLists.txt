@@ -1,6 +1,10 @@
 # The extension keeps to the limited API of Python 3.11, the first to have the buffer protocol, so
 # one build serves every later version. It links no Python library.
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python3 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python3_FOUND)
+  message(FATAL_ERROR "The Python package needs Python 3.11 or later, with its headers; "
+                      "on Debian and Ubuntu, install python3-dev")
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS ext/*.c)
 add_library(plait_python MODULE ${sources})

@@ -29,8 +29,8 @@ typedef enum plait_status {
 /* The enumerator's name, such as "PLAIT_ERR_PEER". Never NULL. */
 PLAIT_API const char *plait_status_name(plait_status status);
 
-/* The call, cause and remedy of this thread's latest failure; "" if there was none. The text is
- * valid until the thread's next plait call. */
+/* The call, cause and remedy of this thread's latest failure. The text is valid until the thread's
+ * next plait call, and means nothing after a call that succeeded. */
 PLAIT_API const char *plait_last_error(void);
 
 /* Has `observer` told of every allocation that fails, on the thread where it fails, which may be
