@@ -8,6 +8,7 @@ CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 SEED ?= 1
 ROUNDS ?= 1000
+MINUTES ?=
 GPU_DEPS ?= $(wildcard gpu-deps)
 KILLS ?= 500
 
@@ -82,11 +83,11 @@ test-gpu: $(if $(GPU_DEPS),,need-gpu)
 gpu-deps: need-gpu
 	tests/gpu/pack.sh $(or $(GPU_DEPS),gpu-deps)
 
+# For ROUNDS rounds, or if it is set for MINUTES.
 chaos: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
-	@$(call compile,$(BUILD)) --target chaos kv_chaos
-	$(BUILD)/bin/chaos $(SEED) $(ROUNDS)
-	$(BUILD)/bin/kv_chaos $(SEED) $(ROUNDS)
+	@$(call compile,$(BUILD)) --target chaos kv_chaos compat_programs
+	tests/chaos/run.sh $(BUILD) $(SEED) $(ROUNDS) $(MINUTES)
 
 # Every suite that crosses hosts, over UCX. UCX=PREFIX picks an installation other than the system's.
 test-ucx: need-test $(VENV)/has-test
@@ -108,9 +109,7 @@ test-torchrun: need-test $(VENV)/has-test python-packages
 test-proxy-kills: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target compat_programs
-	folder=$$(mktemp -d) && trap 'rm -r $$folder' EXIT && cd $$folder && \
-	  PLAIT_PROXY_SILENCE_MS=400 $(abspath $(BUILD))/bin/plait run -n 3 --nccl --proxy \
-	  $(abspath $(BUILD))/bin/nccl_kills seeded_kills $(SEED) $(KILLS)
+	tests/compat/kills.sh $(BUILD) $(SEED) $(KILLS)
 
 test-torchfrtrace: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
@@ -118,8 +117,9 @@ test-torchfrtrace: need-test $(VENV)/has-test python-packages
 	PATH="$(TORCH_VENV)/bin:$$PATH" TEST_BIN_DIR=$(abspath $(BUILD))/bin PYTHONPATH=tests/cli \
 	  $(VENV)/bin/python -m pytest tests/trace/check_torchfrtrace.py
 
+# Each fuzzer runs for MINUTES. FUZZERS picks some, by the names of tests/fuzz/fuzz_NAME.c.
 fuzz: need-fuzz
-	tests/fuzz/run.sh $(BUILD)/fuzz 60
+	tests/fuzz/run.sh $(BUILD)/fuzz $$(($(or $(MINUTES),1) * 60)) $(FUZZERS)
 
 lint: lint-python lint-c
 

@@ -6,16 +6,52 @@
 #include "support/check.h"
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 enum { MOST_SLOTS = 6, MOST_TRAPS = 3, SILENCE_MS = 80, DEADLINE_MS = 500 };
 
 typedef enum phase { INIT, WORK, SHRINK, ADMIT, JOIN, PHASE_COUNT } phase;
 
+typedef enum chore {
+    COLLECTIVE,
+    GROUP,
+    STREAM,
+    MESSAGES,
+    SUBGROUP,
+    PRODUCT,
+    PAIR,
+    DUMP,
+    GROUP_CHORE_COUNT,
+    KV_PULL = GROUP_CHORE_COUNT,
+    KV_PUSH,
+    DUMP_REQUEST,
+    CHORE_COUNT,
+} chore;
+
+typedef enum holding {
+    DESCRIPTORS,
+    THREADS_HELD,
+    MAPPINGS,
+    HEAP_KIB,
+    LARGE_KIB, /* blocks that malloc maps one by one */
+    RESIDENT_KIB,
+    HOLDING_COUNT,
+} holding;
+
+/* What one process held when it had warmed up, and lately. */
+typedef struct trend {
+    int samples;
+    long early[HOLDING_COUNT], late[HOLDING_COUNT];
+} trend;
+
 typedef struct slot {
+    int host; /* whichever process fills it */
+    _Atomic pid_t pid;
     _Atomic phase phase;
     atomic_uint answered; /* the last roll call that it followed with a step of the whole group */
-    atomic_int vain_shrinks; /* in a row, for want of a majority */
-    char note[NOTE_BYTES];
+    atomic_int vain_shrinks;                      /* in a row, for want of a majority */
+    char note[NOTE_BYTES], side_note[NOTE_BYTES]; /* of its two threads */
+    trend trend;
 } slot;
 
 typedef enum trap_state { UNSET, SET, SPRUNG } trap_state;
@@ -43,7 +79,8 @@ typedef struct ledger {
     /* From the workers. */
     atomic_int invited_size;
     _Atomic uint64_t tickets, newest_group;
-    atomic_int shrinks, drops, failed_joins, audited;
+    atomic_int shrinks, drops, failed_joins, visited_all, audited;
+    atomic_long chores[CHORE_COUNT][2]; /* by whether they succeeded */
     slot slots[MOST_SLOTS];
 } ledger;
 

@@ -1,22 +1,28 @@
-/* Kills, freezes, partitions and adds ranks at random moments, while they sum and recover. It fails
- * on a hang, a wrong sum, a split group, or a leaked descriptor or file.
+/* Kills, freezes, partitions and adds ranks at random moments, while they use every part of plait
+ * and recover. It fails on a hang, a wrong result, a split group, or a leak.
  *
- *     chaos SEED ROUNDS [FIRST_ROUND] */
+ *     chaos SEED ROUNDS [FIRST_ROUND [SECONDS]]
+ *
+ * It ends after the rounds or the seconds, whichever comes first. */
+#include "holdings.h"
 #include "support/job.h"
 #include "support/network.h"
 #include "world.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int seed, end_of_world;
+static double end_time;
 static tally *so_far;
 
 static void be_world(player *me)
 {
     (void)me;
-    world_run(seed, end_of_world, so_far);
+    world_run(seed, end_of_world, end_time, so_far);
 }
 
 static bool parse(const char *word, int *number)
@@ -44,31 +50,69 @@ static void print_tally(const tally *t)
            t->failed_inits, t->wipeouts, t->stalemates);
 }
 
+static void print_chores(const tally *t)
+{
+    static const char *const names[CHORE_COUNT] = {
+        "collective", "group", "stream",  "messages", "subgroup",    "product",
+        "pair",       "dump",  "KV pull", "KV push",  "dump request"};
+    printf("%-14s%10s%10s\n", "chore", "checked", "cut short");
+    for (chore what = 0; what < CHORE_COUNT; what++)
+        printf("%-14s%10ld%10ld\n", names[what], t->chores[what][true], t->chores[what][false]);
+}
+
+/* Faults excuse a failure, but not a part that hardly ever works. */
+static bool chores_mostly_succeed(const tally *t)
+{
+    enum { TOO_FEW_TO_TELL = 20, MOST_FAILURES_PER_SUCCESS = 4 };
+    for (chore what = 0; what < CHORE_COUNT; what++)
+        if (t->chores[what][false] >
+            TOO_FEW_TO_TELL + MOST_FAILURES_PER_SUCCESS * t->chores[what][true])
+            return false;
+    return true;
+}
+
+static void print_trend(const trend *t)
+{
+    if (t->samples == 0)
+        return;
+    printf("one worker, over %d groups:\n", t->samples);
+    for (holding h = 0; h < HOLDING_COUNT; h++)
+        printf("%-14s%10ld%10ld\n", holding_names[h], t->early[h], t->late[h]);
+}
+
 int main(int argc, char **argv)
 {
-    int rounds, first = 0;
-    if (argc < 3 || argc > 4 || !parse(argv[1], &seed) || !parse(argv[2], &rounds) ||
-        (argc == 4 && !parse(argv[3], &first))) {
-        fprintf(stderr, "usage: %s SEED ROUNDS [FIRST_ROUND]\n", argv[0]);
+    int rounds, first_round = 0, seconds = 0;
+    if (argc < 3 || argc > 5 || !parse(argv[1], &seed) || !parse(argv[2], &rounds) ||
+        (argc > 3 && !parse(argv[3], &first_round)) || (argc > 4 && !parse(argv[4], &seconds))) {
+        fprintf(stderr, "usage: %s SEED ROUNDS [FIRST_ROUND [SECONDS]]\n", argv[0]);
         return 2;
     }
     network_create(MOST_SLOTS);
     so_far = allocate_shared(sizeof(tally));
     const double start = seconds_now();
-    const int end = first + rounds;
-    for (; first < end; first = end_of_world) {
-        so_far->round = first;
-        end_of_world = first + ROUNDS_PER_WORLD < end ? first + ROUNDS_PER_WORLD : end;
-        if (!job_run(&(job){be_world, .ranks = 1, .unjoined = true})) {
+    end_time = argc > 4 ? start + seconds : INFINITY;
+    const int end = first_round + rounds;
+    int next = first_round;
+    for (; next < end && seconds_now() < end_time; next = so_far->round + 1) {
+        if (next % 100 == 0 && next > first_round)
+            dprintf(STDOUT_FILENO, "%d rounds, %.0f s\n", next, seconds_now() - start);
+        so_far->round = next;
+        end_of_world = next + world_rounds(next) < end ? next + world_rounds(next) : end;
+        const int time_limit = HANG_SECONDS * (end_of_world - next + 1);
+        if (!job_run(&(job){be_world, .ranks = 1, .seconds = time_limit, .unjoined = true})) {
             fprintf(stderr,
                     "chaos failed with seed %d in round %d; to repeat its faults: %s %d %d %d\n",
-                    seed, so_far->round, argv[0], seed, end_of_world - first, first);
+                    seed, so_far->round, argv[0], seed, so_far->round + 1 - next, next);
             return EXIT_FAILURE;
         }
-        if (end_of_world % 100 == 0 && end_of_world < end)
-            printf("%d rounds, %.0f s\n", end_of_world, seconds_now() - start);
     }
     print_tally(so_far);
-    printf("seed %d: %d rounds passed in %.0f s\n", seed, rounds, seconds_now() - start);
+    print_chores(so_far);
+    print_trend(&so_far->longest);
+    if (!chores_mostly_succeed(so_far))
+        FAIL("a chore was cut short far more often than it was done");
+    printf("seed %d: %d rounds passed in %.0f s\n", seed, next - first_round,
+           seconds_now() - start);
     return EXIT_SUCCESS;
 }

@@ -1,12 +1,13 @@
-#include "ledger.h"
+#include "chores.h"
+#include "holdings.h"
 #include "support/player.h"
-#include "support/probe.h"
-#include "support/trial.h"
+#include "support/random.h"
 
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 typedef struct worker {
     ledger *shared;
@@ -35,6 +36,7 @@ static void enter(const worker *w, phase next)
 static void move_to(worker *w, plait_comm *next)
 {
     OK(plait_comm_destroy(w->comm));
+    check_failed_calls();
     w->comm = next;
     w->group = w->finished_by_all = w->steps = 0;
 }
@@ -73,6 +75,8 @@ static bool greet(worker *w)
         CHECK_EQUAL(all[r][FINISHED], w->finished_by_all);
         w->group = all[r][TICKET] > w->group ? all[r][TICKET] : w->group;
     }
+    if (plait_comm_size(w->comm) == MOST_SLOTS)
+        holdings_sample(&w->own->trend);
     return true;
 }
 
@@ -88,17 +92,30 @@ static void check_no_split(const worker *w, uint64_t newest_before)
         continue;
 }
 
-/* A sum that is checked bit for bit, and a vote on the size that the group should have. */
+static bool do_chore(const worker *w, uint64_t seed)
+{
+    static group_chore *const chores[GROUP_CHORE_COUNT] = {[COLLECTIVE] = do_collective,
+                                                           [GROUP] = do_group,
+                                                           [STREAM] = do_stream,
+                                                           [MESSAGES] = do_messages,
+                                                           [SUBGROUP] = do_subgroup,
+                                                           [PRODUCT] = do_product,
+                                                           [PAIR] = do_pair,
+                                                           [DUMP] = do_dump};
+    const chore what = random_below(&seed, GROUP_CHORE_COUNT);
+    const bool is_done = went_well(chores[what](w->comm, mix(seed, 0)));
+    w->shared->chores[what][is_done]++;
+    return is_done;
+}
+
+/* A chore, a sum, and a vote on the size that the group should have. */
 static bool step(worker *w, int *wanted_size)
 {
     const unsigned roll_call = w->shared->roll_call;
     const uint64_t newest_before = w->shared->newest_group;
-    uint64_t state = mix(mix(w->shared->seed, w->group), w->steps++);
-    call sum = plain_call(ALL_REDUCE, 1 + random_below(&state, 2 << random_below(&state, 17)));
-    sum.in_place = random_below(&state, 2);
-    sum.seed = state;
+    const uint64_t seed = mix(mix(w->shared->seed, w->group), w->steps++);
     *wanted_size = w->shared->wanted_size;
-    if (!went_well(try_call(w->comm, sum)) ||
+    if (!do_chore(w, seed) || !went_well(do_sum(w->comm, mix(seed, 1))) ||
         !went_well(
             plait_all_reduce(w->comm, wanted_size, wanted_size, 1, PLAIT_I32, PLAIT_MAX, NULL)))
         return false;
@@ -177,41 +194,14 @@ static void advance(worker *w)
         sleep_seconds(0.0005); /* leaves some of the cores to the tormentor */
 }
 
-/* ---- Leaks ---- */
-
-typedef struct holdings {
-    int descriptors, threads;
-} holdings;
-
-/* The endpoint stays for good once it is open. */
-static holdings open_endpoint(void)
-{
-    plait_comm *alone;
-    OK(plait_comm_init_all(1, NULL, &alone));
-    OK(plait_comm_destroy(alone));
-    return (holdings){count_descriptors(), count_threads()};
-}
-
-static void check_holds_no_more_than(holdings first, int peers)
-{
-    enum { MOST_DESCRIPTORS_PER_PEER = 6 };
-    note("looking for leaks: %d descriptors with %d peers, against %d at first",
-         count_descriptors(), peers, first.descriptors);
-    EVENTUALLY(count_descriptors() <= first.descriptors + peers * MOST_DESCRIPTORS_PER_PEER);
-    EVENTUALLY(count_threads() <= first.threads + 1); /* one runs calls in the background */
-    EVENTUALLY(count_lines("/proc/self/maps", "plait-board") == 0);
-    EVENTUALLY(count_lines("/proc/self/maps", "plait-rings") <= peers);
-    CHECK_EQUAL(count_lines("/proc/self/maps", "/dev/shm"), 0);
-}
-
 /* Links stay for as long as their peers live, so only the last worker can be held to nothing. */
-static void check_no_leaks(const worker *w, holdings first)
+static void check_no_leaks(const worker *w)
 {
-    check_holds_no_more_than(first, w->shared->wanted_size - 1);
+    holdings_check_released(w->shared->wanted_size - 1);
     w->shared->audited++;
     EVENTUALLY(w->shared->audited == w->shared->wanted_size);
     if (w->number == w->shared->last_to_end)
-        check_holds_no_more_than(first, 0);
+        holdings_check_released(0);
 }
 
 void worker_run(ledger *shared, int slot_number, bool founder)
@@ -220,7 +210,10 @@ void worker_run(ledger *shared, int slot_number, bool founder)
     check_as_rank(slot_number, w.own->note);
     struct sigevent stop = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGSTOP};
     CHECK(timer_create(CLOCK_MONOTONIC, &stop, &w.stopper) == 0);
-    const holdings first = open_endpoint();
+    dumps_watch();
+    holdings_begin();
+    w.own->pid = getpid();
+    caches_start(shared, slot_number);
     if (founder)
         found(&w);
     while (!shared->stop) {
@@ -230,6 +223,7 @@ void worker_run(ledger *shared, int slot_number, bool founder)
             join(&w);
     }
     move_to(&w, NULL);
-    check_no_leaks(&w, first);
+    caches_stop();
+    check_no_leaks(&w);
     exit(EXIT_SUCCESS);
 }

@@ -13,15 +13,15 @@
 #include <unistd.h>
 
 #define JOIN_FILE "invitation"
-#define HANG_SECONDS 30
 #define SILENCE_SECONDS (SILENCE_MS * 1e-3)
+
+enum { SHORT_ROUNDS = 10, FIRST_LONG_ROUND = 200, CYCLE_ROUNDS = 1000, ELDER = 1 };
 
 const char *const phase_names[] = {"init", "work", "shrink", "admit", "join"};
 const char *const fault_names[] = {"kill", "freeze", "partition", "grow"};
 
 typedef struct process {
     pid_t pid; /* 0 once reaped, so that a reused number is never signalled */
-    int host;  /* of its slot, whichever process fills it */
     double born;
     double mend_at; /* when it is to be started or thawed; 0 if it runs */
 } process;
@@ -38,6 +38,7 @@ typedef struct world {
     ledger *shared;
     tally *tally;
     process processes[MOST_SLOTS];
+    bool spares_elder;
     double heal_at; /* 0 unless partitioned */
 
     /* Of the round. */
@@ -65,8 +66,9 @@ static _Noreturn void give_up(const world *w, const char *why)
 {
     for (int s = 0; s < w->shared->wanted_size; s++) {
         const slot *state = &w->shared->slots[s];
-        fprintf(stderr, "slot %d (pid %d on host %d), in %s: %s\n", s, w->processes[s].pid,
-                w->processes[s].host, phase_names[state->phase], state->note);
+        fprintf(stderr, "slot %d (pid %d on host %d), in %s: %s\n    and beside that: %s\n", s,
+                w->processes[s].pid, state->host, phase_names[state->phase], state->note,
+                state->side_note);
     }
     FAIL("%s; the round was:%s", why, w->story);
 }
@@ -85,7 +87,7 @@ static void start(world *w, int number, bool founder)
     if (p->pid != 0)
         return;
     CHECK(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent);
-    network_enter(p->host);
+    network_enter(w->shared->slots[number].host);
     worker_run(w->shared, number, founder);
 }
 
@@ -104,32 +106,36 @@ static void lay_out(world *w)
     *shared = (ledger){w->chance, size, .wanted_size = size, .invited_size = size};
     for (int s = 0; s < MOST_SLOTS; s++) {
         const int spread = layout == 1 ? s : draw(w, 3);
-        w->processes[s] = (process){.host = layout == 0 ? 0 : spread};
+        w->processes[s] = (process){0};
+        shared->slots[s].host = layout == 0 ? 0 : spread;
     }
-    snprintf(shared->root, sizeof(shared->root), "%s:%d", network_address(w->processes[0].host),
+    snprintf(shared->root, sizeof(shared->root), "%s:%d", network_address(shared->slots[0].host),
              20000 + w->tally->round % 10000);
 }
 
 /* ---- Faults ---- */
 
 /* A fault that cannot happen in this world becomes the nearest one that can. */
-static fault feasible(const world *w, fault wish, unsigned far_hosts)
+static fault feasible(const world *w, fault wish, int victim, unsigned far_hosts)
 {
     unsigned hosts = 0;
     for (int s = 0; s < w->shared->wanted_size; s++)
-        hosts |= 1U << w->processes[s].host;
+        hosts |= 1U << w->shared->slots[s].host;
     if (wish == PARTITION && (hosts & ~far_hosts) == 0)
         return FREEZE;
-    return wish == GROW && w->shared->wanted_size == MOST_SLOTS ? KILL : wish;
+    if (wish == GROW && w->shared->wanted_size == MOST_SLOTS)
+        wish = KILL;
+    return wish == KILL && victim == ELDER && w->spares_elder ? FREEZE : wish;
 }
 
 /* The victim is stopped, and runs again at its `mend_at`. */
 static void strike(world *w, int victim, const blow *b)
 {
     process *p = &w->processes[victim];
-    const unsigned far_hosts = 1U << p->host | 1U << w->processes[b->companion].host;
-    const fault what = feasible(w, b->wish, far_hosts);
-    const phase during = w->shared->slots[victim].phase;
+    const slot *slots = w->shared->slots;
+    const unsigned far_hosts = 1U << slots[victim].host | 1U << slots[b->companion].host;
+    const fault what = feasible(w, b->wish, victim, far_hosts);
+    const phase during = slots[victim].phase;
     const double now = seconds_now();
     p->mend_at = now;
 
@@ -267,6 +273,12 @@ static void close_books(world *w)
     w->tally->shrinks += w->shared->shrinks;
     w->tally->drops += w->shared->drops;
     w->tally->failed_joins += w->shared->failed_joins;
+    for (chore what = 0; what < CHORE_COUNT; what++)
+        for (int is_done = 0; is_done < 2; is_done++)
+            w->tally->chores[what][is_done] += w->shared->chores[what][is_done];
+    for (int s = 0; s < MOST_SLOTS; s++)
+        if (w->shared->slots[s].trend.samples > w->tally->longest.samples)
+            w->tally->longest = w->shared->slots[s].trend;
 }
 
 /* False if the world needs founding again. */
@@ -319,19 +331,28 @@ static void retire(world *w)
     }
 }
 
-void world_run(uint64_t seed, int end_round, tally *t)
+int world_rounds(int first_round)
+{
+    const int place = first_round % CYCLE_ROUNDS;
+    return place < FIRST_LONG_ROUND ? SHORT_ROUNDS : CYCLE_ROUNDS - place;
+}
+
+void world_run(uint64_t seed, int end_round, double end_time, tally *t)
 {
     setenv("PLAIT_SILENCE_MS", text("%d", SILENCE_MS), true);
     setenv("PLAIT_TIMEOUT_MS", text("%d", DEADLINE_MS), true);
+    setenv("PLAIT_TRACE_ENTRIES", "16", true); /* each failure dumps them all */
+    setenv("PLAIT_MATMUL_THREADS", "2", true);
     setenv("PLAIT_JOIN_FILE", JOIN_FILE, true);
     setenv("PLAIT_TOKEN", "the same on every host", true);
     world w = {.shared = allocate_shared(sizeof(ledger)), .tally = t};
+    w.spares_elder = world_rounds(t->round) > SHORT_ROUNDS;
 
     bool founded = false;
     for (;; t->round++) {
         w.chance = mix(seed, t->round);
         founded = play_round(&w, founded);
-        if (t->round + 1 == end_round)
+        if (t->round + 1 == end_round || seconds_now() >= end_time)
             break;
     }
     if (founded)

@@ -4,7 +4,7 @@
 
 #include "ledger.h"
 
-enum { ROUNDS_PER_WORLD = 10 };
+enum { HANG_SECONDS = 30 }; /* in one round */
 
 typedef enum fault { KILL, FREEZE, PARTITION, GROW, FAULT_COUNT } fault;
 
@@ -16,10 +16,17 @@ typedef struct tally {
     int strikes[FAULT_COUNT][PHASE_COUNT]; /* by what the victim was doing */
     int shrinks, drops, failed_joins;
     int failed_inits, wipeouts, stalemates; /* rounds that left no group to go on */
+    long chores[CHORE_COUNT][2];
+    trend longest; /* of the worker that has been in most groups */
 } tally;
 
-/* Runs from `t->round` to `end_round`, on the hosts of support/network.h and in an empty folder.
- * The seed fixes the faults that lie in wait, though not how the workers are scheduled. */
-void world_run(uint64_t seed, int end_round, tally *t);
+/* Most worlds are short, to meet many inits and layouts. But in each thousand rounds one is long,
+ * and has a worker that is never killed, in which a leak can build up. */
+int world_rounds(int first_round);
+
+/* Runs from `t->round` until `end_round` or `end_time`, on the hosts of support/network.h and in an
+ * empty folder. The seed fixes the faults that lie in wait, though not how the workers are
+ * scheduled. `t->round` is left at the last round that was begun. */
+void world_run(uint64_t seed, int end_round, double end_time, tally *t);
 
 #endif
