@@ -4,7 +4,9 @@
 #include "support/probe.h"
 
 #include <malloc.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Work in flight, and peers not yet known to be dead, add to a sample; so only the least of many
  * counts. The first window is for warming up, and the second sets the standard. */
@@ -14,7 +16,7 @@ const char *const holding_names[] = {"descriptors", "threads",   "mappings",
                                      "heap KiB",    "large KiB", "resident KiB"};
 
 /* What links that open on first use, and the scratch that products keep, may add later. */
-static const long slack[HOLDING_COUNT] = {16, 3, 60, 256, 32768, 32768};
+static const long slack[HOLDING_COUNT] = {16, 3, 60, 1024, 32768, 32768};
 
 static long at_first[HOLDING_COUNT];
 
@@ -34,6 +36,16 @@ static long measure(holding which)
     default:
         return (long)read_field("/proc/self/status", "VmRSS:", 10);
     }
+}
+
+void holdings_disable_malloc_caches(char **argv)
+{
+    static const char setting[] = "glibc.malloc.tcache_count=0";
+    const char *now = getenv("GLIBC_TUNABLES");
+    if (now != NULL && strcmp(now, setting) == 0)
+        return;
+    setenv("GLIBC_TUNABLES", setting, true);
+    CHECK(execv("/proc/self/exe", argv) == 0);
 }
 
 void holdings_begin(void)
@@ -68,15 +80,14 @@ void holdings_sample(trend *out)
 
 void holdings_check_released(int peers)
 {
-    enum { MOST_DESCRIPTORS_PER_PEER = 6, OWN_ARENAS = 1, MOST_HEAP_KIB_PER_PEER = 1024 };
+    enum { MOST_DESCRIPTORS_PER_PEER = 6, OWN_ARENAS = 1, MOST_HEAP_KIB_PER_PROCESS = 128 };
     note("looking for leaks with %d peers: %ld descriptors against %ld at first, and %ld KiB of "
          "heap against %ld",
          peers, measure(DESCRIPTORS), at_first[DESCRIPTORS], measure(HEAP_KIB), at_first[HEAP_KIB]);
     EVENTUALLY(measure(DESCRIPTORS) <=
                at_first[DESCRIPTORS] + OWN_ARENAS + peers * MOST_DESCRIPTORS_PER_PEER);
-    EVENTUALLY(measure(THREADS_HELD) <= at_first[THREADS_HELD] + 2);
-    EVENTUALLY(measure(HEAP_KIB) <=
-               at_first[HEAP_KIB] + slack[HEAP_KIB] + peers * MOST_HEAP_KIB_PER_PEER);
+    EVENTUALLY(measure(THREADS_HELD) <= at_first[THREADS_HELD] + 2); /* progress, and products */
+    EVENTUALLY(measure(HEAP_KIB) <= at_first[HEAP_KIB] + (1 + peers) * MOST_HEAP_KIB_PER_PROCESS);
     EVENTUALLY(measure(LARGE_KIB) <= at_first[LARGE_KIB] + slack[LARGE_KIB]);
     EVENTUALLY(count_lines("/proc/self/maps", "plait-board") == 0);
     EVENTUALLY(count_lines("/proc/self/maps", "plait-rings") <= peers);

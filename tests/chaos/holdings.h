@@ -6,6 +6,9 @@
 
 extern const char *const holding_names[HOLDING_COUNT];
 
+/* What malloc keeps for each thread would look like a leak. This may start the program again. */
+void holdings_disable_malloc_caches(char **argv);
+
 /* Opens the endpoint, which stays for good, and notes what the process then holds. */
 void holdings_begin(void);
 

@@ -88,6 +88,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: %s SEED ROUNDS [FIRST_ROUND [SECONDS]]\n", argv[0]);
         return 2;
     }
+    holdings_disable_malloc_caches(argv);
     network_create(MOST_SLOTS);
     so_far = allocate_shared(sizeof(tally));
     const double start = seconds_now();
