@@ -66,7 +66,8 @@ static void received(conn *c, const packet *p)
     else if (p->type == MEETING_DENIAL && p->bytes == sizeof(failure) && denial->status != PLAIT_OK)
         finish(g, fail(denial->status, "%.1000s", denial->text));
     else
-        finish(g, fail(PLAIT_ERR_PEER, "the host of the meeting sent nonsense"));
+        finish(g, fail(PLAIT_ERR_PEER,
+                       "the host of the meeting sent nonsense; use one version of plait"));
 }
 
 static void dial(timer *t);

@@ -210,8 +210,8 @@ static plait_status pinned_free(void *memory, size_t bytes)
 static plait_status pin(void *memory, size_t bytes, void **device_address)
 {
     if ((uintptr_t)memory % (4 * KIB) != 0)
-        return fail(PLAIT_ERR_ARG, "Ascend pins only memory that is aligned to 4 KiB, not %p",
-                    memory);
+        return fail(PLAIT_ERR_ARG,
+                    "Ascend pins only memory that is aligned to 4 KiB, not %p; align it", memory);
     return ACL(aclrtHostRegister, memory, bytes, ACL_HOST_REGISTER_MAPPED, device_address);
 }
 

@@ -161,7 +161,9 @@ static plait_status resolve(visit *v, const range *ranges, bool writes)
         v->segment_ids[i] = r->id;
         v->flow.view.spans[i] = (span){(char *)r->address, r->bytes, s->device};
     }
-    return view_is_sound(&v->flow.view) ? PLAIT_OK : fail(PLAIT_ERR_ARG, "the batch is too large");
+    return view_is_sound(&v->flow.view)
+               ? PLAIT_OK
+               : fail(PLAIT_ERR_ARG, "the batch is too large; split it up");
 }
 
 plait_status segments_serve(channel *ch, const request *asked)

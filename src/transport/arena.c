@@ -234,7 +234,8 @@ static plait_status attach_locked(int fd, void **out)
     /* A file that could shrink would fault under its readers. */
     const int seals = fcntl(fd, F_GET_SEALS);
     if (seals < 0 || !(seals & F_SEAL_SHRINK))
-        return fail(PLAIT_ERR_ARG, "descriptor %d is not one that plait_mem_find gave", fd);
+        return fail(PLAIT_ERR_ARG,
+                    "descriptor %d is not one that plait_mem_find gave; pass one that is", fd);
     if (heap.count == MAX_ARENAS)
         return fail(PLAIT_ERR_USAGE,
                     "this process has %d files of shared memory, which is the most", MAX_ARENAS);

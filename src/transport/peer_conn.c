@@ -109,7 +109,8 @@ static void deliver(peer *p, const packet *news)
         handlers[news->type].handle(p, news->body, news->fd);
     else if (news->type >= NOTICE_COUNT || handlers[news->type].handle_sized == NULL ||
              !handlers[news->type].handle_sized(p, news->body, news->bytes))
-        peer_drop(p, fail(PLAIT_ERR_PEER, "sent a notice that makes no sense"));
+        peer_drop(
+            p, fail(PLAIT_ERR_PEER, "sent a notice that makes no sense; use one version of plait"));
     peer_release(p);
 }
 
