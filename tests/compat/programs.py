@@ -1,5 +1,6 @@
 """Plays the scenes of the C programs. CTest sets NCCL_HEADER if nvcc has built them."""
 
+import atexit
 import os
 import socket
 
@@ -23,5 +24,9 @@ def play(box, ranks, flags, name, *words, **options):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays bound until exit, so that the kernel gives it to nobody who does not ask for it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]

@@ -1,5 +1,6 @@
 """Helpers for both ends of the llm_datadist tests. Run, it evaluates the lines that it is sent."""
 
+import atexit
 import ctypes
 import socket
 import sys
@@ -18,8 +19,12 @@ started = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays bound until exit, so that the kernel gives it to nobody who does not ask for it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def start(role, cluster_id, port=None, **settings):
