@@ -62,6 +62,8 @@ class _Running:
 
 
 class LLMDataDist:
+    """An engine, which peers know by `cluster_id`. A process runs one at a time."""
+
     _one_per_process = threading.Lock()
 
     def __init__(self, role: LLMRole, cluster_id: int) -> None:
@@ -70,6 +72,7 @@ class LLMDataDist:
         self._running: _Running | None = None
 
     def init(self, options: dict[str, str]) -> None:
+        """Starts it, with what `LLMConfig.generate_options` gives. A repeat does nothing."""
         if self._running is not None:
             return
         checked_options("options", options)
@@ -85,6 +88,7 @@ class LLMDataDist:
             raise
 
     def finalize(self) -> None:
+        """Drops its links and caches. A repeat does nothing."""
         running, self._running = self._running, None
         if running is not None:
             running.links.drop_all()
@@ -100,18 +104,22 @@ class LLMDataDist:
 
     @property
     def kv_cache_manager(self) -> KvCacheManager:
+        """The manager of an engine without `enable_cache_manager`."""
         return self._get(is_v1=True).kv_cache_manager
 
     @property
     def cache_manager(self) -> CacheManager:
+        """The manager of an engine with `enable_cache_manager`."""
         return self._get(is_v1=False).cache_manager
 
     def switch_role(self, role: LLMRole, switch_options: dict[str, str] | None = None) -> None:
+        """Needs `enable_switch_role`, and no links."""
         options = checked_options("switch_options", switch_options or {})
         self._get().session.switch_role(typed("role", role, LLMRole), options)
         self.role = role
 
     def link_clusters(self, clusters: Sequence[LLMClusterInfo], timeout: int = 3000) -> Outcomes:
+        """Returns the first failure's code and each peer's. `timeout` is in milliseconds."""
         session, seconds = self._get().session, _seconds(timeout)
         clusters = listed("clusters", clusters, LLMClusterInfo)
         if session.is_v1 and len(clusters) > _MOST_V1_PEERS:
@@ -142,6 +150,7 @@ class LLMDataDist:
     def unlink_clusters(
         self, clusters: Sequence[LLMClusterInfo], timeout: int = 3000, force: bool = False
     ) -> Outcomes:
+        """Like `link_clusters`. With `force` only this end is closed."""
         session, seconds = self._get().session, _seconds(timeout)
         typed("force", force, bool)
         codes = {plait.Status.NOT_LINKED: LLMStatusCode.LLM_NOT_YET_LINK}
@@ -157,6 +166,7 @@ class LLMDataDist:
         return _for_each(listed("clusters", clusters, LLMClusterInfo), unlink)
 
     def check_link_status(self, remote_cluster_id: int) -> None:
+        """Raises unless the peer answers."""
         session = self._get(is_v1=True).session
         peer = integer("remote_cluster_id", remote_cluster_id)
         session.require_role(LLMRole.DECODER, "check links")
@@ -164,10 +174,13 @@ class LLMDataDist:
             engine.check_link(peer)
 
     def link(self, comm_name: str, cluster_rank_info: Mapping[int, int], rank_table: str) -> int:
+        """Starts linking the clusters of a rank table, given as text, and returns an id."""
         return self._get(is_v1=False).links.link(comm_name, cluster_rank_info, rank_table)
 
     def unlink(self, comm_id: int) -> None:
+        """Ends what `link` began."""
         self._get(is_v1=False).links.unlink(comm_id)
 
     def query_register_mem_status(self, comm_id: int) -> RegisterMemStatus:
+        """How far a `link` has come."""
         return self._get(is_v1=False).links.status(comm_id)

@@ -105,16 +105,19 @@ class Manager(Generic[C]):
         return self._cache_type(desc, addresses, inner)
 
     def allocate_cache(self, cache_desc: CacheDesc, cache_keys: Sequence[CacheKey] = ()) -> C:
+        """A cache of slots. Key i names slot i."""
         desc = typed("cache_desc", cache_desc, CacheDesc)
         return self._allocate(desc, slot_keys(cache_keys), paged=False)
 
     def allocate_blocks_cache(
         self, cache_desc: CacheDesc, blocks_cache_key: BlocksCacheKey | None = None
     ) -> C:
+        """A cache of blocks. The key names all of it."""
         desc = typed("cache_desc", cache_desc, CacheDesc)
         return self._allocate(desc, blocks_keys(blocks_cache_key), paged=True)
 
     def remove_cache_key(self, cache_key: CacheKey) -> None:
+        """An unknown key is fine."""
         key = typed("cache_key", cache_key, CacheKey)._to_plait()
         self._session.require_role(LLMRole.PROMPT, "remove keys")
         with self._session.use() as engine:
@@ -133,6 +136,7 @@ class Manager(Generic[C]):
         size: int = -1,
         req_id: int | None = None,
     ) -> None:
+        """Copies `size` bytes, or with -1 the rest, at `offset` in a slot of each tensor."""
         integer("req_id", req_id or 0)
         with self._session.use():
             self._inner("dst", dst).copy_slot(
@@ -144,6 +148,7 @@ class Manager(Generic[C]):
             )
 
     def copy_blocks(self, cache: C, copy_block_info: Mapping[int, Sequence[int]]) -> None:
+        """Copies each source block to the blocks that are listed for it."""
         inner = self._inner("cache", cache)
         pairs = [
             (integer("copy_block_info", source), copy)
@@ -243,6 +248,7 @@ class Manager(Generic[C]):
         dst_block_indices: Sequence[int] | None = None,
         dst_block_memory_size: int | None = None,
     ) -> CacheTask:
+        """Pushes each layer as soon as `layer_synchronizer` says that it has been computed."""
         inner = self._reachable("src_cache", src_cache)
         typed("layer_synchronizer", layer_synchronizer, LayerSynchronizer)
         configs = listed(

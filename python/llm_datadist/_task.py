@@ -57,6 +57,7 @@ class CacheTask:
         return self._ended.wait(integer("timeout_in_millis", timeout_in_millis, U32) / 1000)
 
     def synchronize(self, timeout_in_millis: int | None = None) -> LLMStatusCode:
+        """Waits, and returns the code of the whole transfer."""
         return self._code if self._has_ended(timeout_in_millis) else self._timeout_code
 
     def get_results(self, timeout_in_millis: int | None = None) -> list[LLMStatusCode | None]:

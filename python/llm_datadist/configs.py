@@ -12,6 +12,8 @@ __all__ = ["LLMClusterInfo", "LLMConfig", "LLMRole", "LlmConfig"]
 
 
 class LLMRole(enum.IntEnum):
+    """PROMPT prefills, DECODER decodes, and MIX does both."""
+
     PROMPT = 1
     DECODER = 2
     MIX = 3
@@ -53,6 +55,8 @@ def _role_type(name: str, value: int) -> int:
 
 
 class LLMClusterInfo:
+    """A peer's id and the addresses of a link to it."""
+
     remote_cluster_id = _Checked(integer)
     remote_role_type = _Checked(_role_type, default=0)
 
@@ -61,9 +65,11 @@ class LLMClusterInfo:
         self.remote_ip_info_list: list[tuple[int, int]] = []
 
     def append_local_ip_info(self, ip: str | int, port: int) -> None:
+        """Adds this end's address for one more device."""
         self.local_ip_info_list.append(_ip_info(ip, port))
 
     def append_remote_ip_info(self, ip: str | int, port: int) -> None:
+        """Adds the peer's address for one more device."""
         self.remote_ip_info_list.append(_ip_info(ip, port))
 
 
@@ -131,6 +137,8 @@ def _spelled(value: object) -> str:
 
 
 class LLMConfig:
+    """The options of an engine, as attributes that are checked when they are set."""
+
     device_id = _Checked(_device_ids)
     listen_ip_info = _Checked(_text)
     sync_kv_timeout = _Checked(_timeout)
@@ -154,6 +162,7 @@ class LLMConfig:
         self.ge_options = {}
 
     def generate_options(self) -> dict[str, str]:
+        """Those that are set, over `ge_options`, as `LLMDataDist.init` takes them."""
         options = dict(self.ge_options)
         for name, value in vars(self).items():
             if name != "ge_options" and name in vars(LLMConfig):

@@ -10,6 +10,8 @@ __all__ = ["DataType"]
 
 
 class DataType(enum.IntEnum):
+    """Ascend's codes for the types."""
+
     DT_FLOAT = 0
     DT_FLOAT16 = 1
     DT_INT8 = 2

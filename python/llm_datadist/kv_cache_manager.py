@@ -28,9 +28,12 @@ def _offset(name: str, offset: int | None) -> int:
 
 
 class KvCacheManager(Manager[KvCache]):
+    """What `LLMDataDist.kv_cache_manager` gives."""
+
     _cache_type = KvCache
 
     def is_initialized(self) -> bool:
+        """False once the engine has been finalized."""
         return not self._session.engine.closed
 
     def _allocate(self, desc: CacheDesc, keys: list[kv.Key], paged: bool) -> KvCache:
@@ -38,6 +41,7 @@ class KvCacheManager(Manager[KvCache]):
         return super()._allocate(desc, keys, paged)
 
     def deallocate_cache(self, cache: KvCache) -> None:
+        """Lets go of it. The keys of its slots keep the memory until they go."""
         self._inner("cache", cache).close()
 
     def pull_cache(
@@ -51,6 +55,7 @@ class KvCacheManager(Manager[KvCache]):
         dst_cache_offset: int | None = None,
         **layers: Unpack[Layers],
     ) -> None:
+        """Fills a slot with `size` bytes of each tensor, or with -1 all, from the key's slot."""
         key = typed("cache_key", cache_key, CacheKey, CacheKeyByIdAndIndex)
         source = kv.Part(key.batch_index, _offset("src_cache_offset", src_cache_offset))
         destination = kv.Part(
@@ -68,6 +73,7 @@ class KvCacheManager(Manager[KvCache]):
         decoder_blocks: Sequence[int],
         **layers: Unpack[Layers],
     ) -> None:
+        """Fills `decoder_blocks[i]` from the peer's `prompt_blocks[i]`."""
         key = typed("prompt_cache_key", prompt_cache_key, BlocksCacheKey)
         parts = block_parts(prompt_blocks, decoder_blocks)
         require(prompt_blocks, "`prompt_blocks` is empty; list one for each of `decoder_blocks`")
@@ -76,6 +82,7 @@ class KvCacheManager(Manager[KvCache]):
             self._move(False, inner, key, parts, **layers)
 
     def swap_blocks(self, src: KvCache, dst: KvCache, src_to_dst: Mapping[int, int]) -> None:
+        """Copies blocks between a cache on the host and one on the device."""
         self._swap(src, dst, src_to_dst)
 
     def get_cache_tensors(self, cache: KvCache, tensor_index: int = 0) -> list[Tensor]:

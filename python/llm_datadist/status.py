@@ -12,6 +12,8 @@ _FIRST = 0x5010B000
 
 
 class LLMStatusCode(enum.IntEnum):
+    """Any number that is not listed stands for LLM_FAILED."""
+
     LLM_SUCCESS = 0
     LLM_FAILED = 0xFFFFFFFF
     LLM_UNKNOWN_ERROR = -1
@@ -48,14 +50,19 @@ class LLMStatusCode(enum.IntEnum):
 
 
 class Status:
+    """An object around a code."""
+
     def __init__(self, status: int) -> None:
         self.status = self.status_code = LLMStatusCode(status)
 
     def is_ok(self) -> bool:
+        """Whether the code is LLM_SUCCESS."""
         return self.status_code is LLMStatusCode.LLM_SUCCESS
 
 
 class LLMException(RuntimeError):
+    """A failure, with its `status_code`, cause and remedy."""
+
     def __init__(
         self, *args: object, status_code: LLMStatusCode = LLMStatusCode.LLM_SUCCESS
     ) -> None:

@@ -14,6 +14,8 @@ _DATA_TYPES = {ours: theirs for theirs, ours in PLAIT_TYPES.items()}
 
 
 class TensorDesc:
+    """A tensor's type and shape."""
+
     def __init__(self, dtype: DataType, shape: Sequence[int]) -> None:
         self.dtype = typed("dtype", dtype, DataType)
         self.shape = integers("shape", shape, I64)

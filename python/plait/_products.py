@@ -234,8 +234,8 @@ def matmul_reduce_scatter(
     bias: ArrayLike = None,
     x1_scale: ArrayLike = None,
     x2_scale: ArrayLike = None,
-    group: object = "",
     *,
+    group: object = "",
     x3: ArrayLike = None,
     **options: Unpack[MatmulOptions],
 ) -> Any:
@@ -250,8 +250,8 @@ def matmul_all_reduce(
     bias: ArrayLike = None,
     x1_scale: ArrayLike = None,
     x2_scale: ArrayLike = None,
-    group: object = "",
     *,
+    group: object = "",
     x3: ArrayLike = None,
     **options: Unpack[MatmulOptions],
 ) -> Any:

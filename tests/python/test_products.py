@@ -188,7 +188,7 @@ def test_sums(trio):
 def test_a_sum_adds_its_bias_after_scaling_even_alone(alone):
     one = torch.ones(1, 1).to(E4M3)
     for group in (alone, ""):
-        assert plait.matmul_all_reduce(one, one, torch.ones(1), 2, 3, group, y_dtype=F32) == 7
+        assert plait.matmul_all_reduce(one, one, torch.ones(1), 2, 3, group=group, y_dtype=F32) == 7
     assert plait.matmul(one, one, torch.ones(1), 2, 3, y_dtype=F32) == 12
 
 

@@ -36,6 +36,8 @@ __all__ = ["CacheManager"]
 
 
 class CacheManager(Manager[Cache]):
+    """What `LLMDataDist.cache_manager` gives."""
+
     _cache_type = Cache
 
     def __init__(self, session: Session, links: TableLinks) -> None:
@@ -68,9 +70,11 @@ class CacheManager(Manager[Cache]):
                 self._allocated.pop(cache.cache_id).close()
 
     def deallocate_cache(self, cache: Cache) -> None:
+        """Lets go of a cache of slots. Its keys keep the memory until they go."""
         self._deallocate(cache, paged=False)
 
     def deallocate_blocks_cache(self, cache: Cache) -> None:
+        """Frees a cache of blocks, with its key."""
         self._deallocate(cache, paged=True)
 
     def _register(
@@ -105,6 +109,7 @@ class CacheManager(Manager[Cache]):
         cache_keys: Sequence[CacheKey] = (),
         remote_accessible: bool | None = None,
     ) -> Cache:
+        """Makes a cache of slots of the caller's memory, with an address for each tensor."""
         return self._register(cache_desc, addrs, slot_keys(cache_keys), False, remote_accessible)
 
     def register_blocks_cache(
@@ -114,10 +119,12 @@ class CacheManager(Manager[Cache]):
         blocks_cache_key: BlocksCacheKey | None = None,
         remote_accessible: bool | None = None,
     ) -> Cache:
+        """Like `register_cache`, for a cache of blocks."""
         keys = blocks_keys(blocks_cache_key)
         return self._register(cache_desc, addrs, keys, True, remote_accessible)
 
     def unregister_cache(self, cache_id: int) -> None:
+        """No transfer touches the memory afterwards."""
         with self._session.use():
             inner = self._registered.pop(integer("cache_id", cache_id, I64), None)
             if inner is None:
@@ -137,11 +144,13 @@ class CacheManager(Manager[Cache]):
                 device.check()
 
     def copy_blocks(self, cache: Cache, copy_block_info: Mapping[int, Sequence[int]]) -> None:
+        """Copies each source block to the blocks that are listed for it."""
         super().copy_blocks(self._of_kind("cache", cache, paged=True), copy_block_info)
 
     def swap_blocks(
         self, src_cache: Cache, dst_cache: Cache, src_to_dst: Mapping[int, int]
     ) -> None:
+        """Copies blocks between a cache on the host and one on the device."""
         self._swap(
             self._of_kind("src_cache", src_cache, paged=True),
             self._of_kind("dst_cache", dst_cache, paged=True),
@@ -158,6 +167,7 @@ class CacheManager(Manager[Cache]):
         size: int = -1,
         **layers: Unpack[Layers],
     ) -> None:
+        """Fills a slot with `size` bytes of each tensor, or with -1 all, from the key's slot."""
         key = typed("cache_key", cache_key, CacheKey, CacheKeyByIdAndIndex)
         inner = self._reachable("cache", self._of_kind("cache", cache, paged=False))
         require(
@@ -175,6 +185,7 @@ class CacheManager(Manager[Cache]):
         dst_blocks: Sequence[int] = (),
         **layers: Unpack[Layers],
     ) -> None:
+        """Fills `dst_blocks` from the peer's `src_blocks`, or with none from the key's slot."""
         key = typed("src_cache_key", src_cache_key, CacheKey, CacheKeyByIdAndIndex, BlocksCacheKey)
         inner = self._reachable("dst_cache", self._of_kind("dst_cache", dst_cache, paged=True))
         parts = block_parts(src_blocks, dst_blocks, key.batch_index)
@@ -195,6 +206,7 @@ class CacheManager(Manager[Cache]):
         size: int = -1,
         tensor_num_per_layer: int = 2,
     ) -> None:
+        """Writes a slot into the peer's. It needs `enable_remote_cache_accessible`."""
         key = typed("dst_cache_key", dst_cache_key, CacheKeyByIdAndIndex)
         require(byte_count(size) == 0, "a push takes whole slots; leave `size` at -1")
         self._move(
@@ -217,6 +229,7 @@ class CacheManager(Manager[Cache]):
         dst_layer_range: range | None = None,
         tensor_num_per_layer: int = 2,
     ) -> None:
+        """Like `push_cache`, into the peer's blocks: from blocks, or with none from slot 0."""
         key = typed("dst_cache_key", dst_cache_key, BlocksCacheKey)
         parts = block_parts(src_blocks, dst_blocks)
         self._move(

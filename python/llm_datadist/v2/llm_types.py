@@ -33,16 +33,22 @@ NONE = 2**64 - 1
 
 
 class Placement(enum.IntEnum):
+    """Where a cache's memory is."""
+
     HOST = 0
     DEVICE = 1
 
 
 class Memtype(enum.IntEnum):
+    """Where a `MemInfo`'s memory is."""
+
     MEM_TYPE_DEVICE = 0
     MEM_TYPE_HOST = 1
 
 
 class RegisterMemStatus(enum.IntEnum):
+    """How far `LLMDataDist.link` has come."""
+
     OK = 0
     PREPARING = 1
     FAILED = 2
@@ -55,6 +61,8 @@ class _Record:
 
 
 class MemInfo(_Record):
+    """A range of memory, for `remap_registered_memory`."""
+
     def __init__(self, mem_type: Memtype, addr: int, size: int) -> None:
         self.mem_type = typed("mem_type", mem_type, Memtype)
         self.addr = integer("addr", addr)
@@ -62,6 +70,8 @@ class MemInfo(_Record):
 
 
 class CacheDesc(_Record):
+    """A number of tensors of one shape and type."""
+
     def __init__(
         self,
         num_tensors: int,
@@ -86,10 +96,12 @@ class CacheDesc(_Record):
 
     @property
     def batch_dim(self) -> int:
+        """The same as `batch_dim_index`."""
         return self.batch_dim_index
 
     @property
     def batch_size(self) -> int:
+        """The length of that dimension."""
         return self.shape[self.batch_dim_index]
 
     @property
@@ -109,10 +121,13 @@ class _PeerKey(_Record):
 
     @property
     def prompt_cluster_id(self) -> int:
+        """The same as `cluster_id`."""
         return self.cluster_id
 
 
 class CacheKey(_PeerKey):
+    """Names a slot in a cluster, by a request or by a prefix."""
+
     def __init__(
         self,
         cluster_id: int | None = None,
@@ -134,6 +149,8 @@ class CacheKey(_PeerKey):
 
 
 class BlocksCacheKey(_PeerKey):
+    """Names a cluster's cache of blocks."""
+
     def __init__(self, cluster_id: int | None = None, model_id: int = 0, **aliases: int) -> None:
         super().__init__(cluster_id, **aliases)
         self.model_id = integer("model_id", model_id)
@@ -143,6 +160,8 @@ class BlocksCacheKey(_PeerKey):
 
 
 class CacheKeyByIdAndIndex(_PeerKey):
+    """Names a slot in a cluster, by the id of its cache."""
+
     def __init__(self, cluster_id: int, cache_id: int, batch_index: int = 0) -> None:
         super().__init__(cluster_id)
         self.cache_id = integer("cache_id", cache_id, I64)
@@ -189,12 +208,16 @@ def require_addresses(cache_desc: CacheDesc, addresses: list[int]) -> None:
 
 
 class Cache(AnyCache):
+    """A cache of the `cache_manager`, which lasts until it is deallocated or unregistered."""
+
     @property
     def tensor_addrs(self) -> list[int]:
+        """The address of each tensor."""
         return self._addresses[0]
 
     @property
     def is_blocks_cache(self) -> bool:
+        """Whether it holds blocks, and not slots."""
         return self._inner is None or self._inner.paged
 
 
@@ -203,16 +226,21 @@ class KvCache(AnyCache):
 
     @property
     def per_device_tensor_addrs(self) -> list[list[int]]:
+        """For each device, the address of each tensor."""
         return self._addresses
 
 
 class LayerSynchronizer(abc.ABC):
+    """Tells `transfer_cache_async` when each layer may be sent."""
+
     @abc.abstractmethod
     def synchronize_layer(self, layer_index: int, timeout_in_millis: int | None) -> bool:
         """Waits until the layer has been computed. False stops the transfer."""
 
 
 class TransferConfig(_Record):
+    """A destination of `transfer_cache_async`, by addresses in the peer's caches."""
+
     def __init__(
         self,
         dst_cluster_id: int,
@@ -227,6 +255,8 @@ class TransferConfig(_Record):
 
 
 class TransferWithCacheKeyConfig(_Record):
+    """A destination of `transfer_cache_async`, by a key."""
+
     def __init__(
         self,
         cache_key: BlocksCacheKey | CacheKeyByIdAndIndex,
