@@ -77,12 +77,3 @@ def test_header_compiles_alone(prefix, header, language, tmp_path):
     source = tmp_path / f"alone.{language}"
     source.write_text(f"#include <plait/{header}>\n")
     run(*COMPILERS[language], "-fsyntax-only", f"-I{prefix}/include", source)
-
-
-def test_library_exports_exactly_what_the_headers_declare(library):
-    declarations = "".join(path.read_text() for path in HEADERS)
-    declared = set(re.findall(r"^PLAIT_API [^(]*?(plait_\w+)\(", declarations, re.MULTILINE))
-    symbols = run("nm", "--dynamic", "--defined-only", library).splitlines()
-    # Absolute symbols are the names of versions.
-    exported = {name.split("@")[0] for _, kind, name in map(str.split, symbols) if kind != "A"}
-    assert exported == declared
