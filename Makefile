@@ -20,6 +20,7 @@ TORCH_VENV = $(VENV)-over-$(firstword $(shell command -v $(PLAIT_PYTHON) | cksum
 else
 TORCH_VENV = $(VENV)
 endif
+unexport PLAIT_PYTHON # or the library would warn of an unknown option
 TORCH_PYTHON = $(TORCH_VENV)/bin/python
 WITH_TESTS = -DPLAIT_BUILD_TESTS=ON -DPython3_EXECUTABLE=$(VENV)/bin/python -DPLAIT_PYTHON=$(TORCH_PYTHON)
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -33,7 +34,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS)
 run_tests = ctest --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --no-tests=error \
             --timeout 300 $(CTEST_FLAGS)
 
-.PHONY: all demo bench install clean format lint lint-tools lint-python lint-c python-packages
+.PHONY: all demo bench install clean format lint lint-tools lint-python lint-c python-packages record-api
 .PHONY: test test-sanitize test-emulated test-models test-wheel test-torch-suite test-torchfrtrace
 .PHONY: test-torchrun test-ucx test-scale test-proxy-kills test-gpu gpu-deps chaos fuzz
 .NOTPARALLEL:
@@ -62,6 +63,12 @@ test-models: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target plait_cli plait_python
 	$(call run_tests,$(BUILD)) --build-config models --tests-regex '^model_'
+
+# Adds what is new to tests/api/record/, unless something there is broken.
+record-api: need-test $(VENV)/has-test python-packages
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target api_parts
+	RECORD_API=1 $(call run_tests,$(BUILD)) --tests-regex '^api_'
 
 test-wheel: need-test $(VENV)/has-test
 	PLAIT_IFNAME=lo $(VENV)/bin/python -m pytest -q -p no:cacheprovider --noconftest tests/python/check_wheel.py
