@@ -32,12 +32,12 @@ static void count_quiet_beat(peer *p)
         speak_unasked(p);
         return;
     }
-    if (++p->quiet_beats > BEATS_BEFORE_ASKING && !p->owes_pong && peer_is_ready(p)) {
-        p->owes_pong = true;
+    if (++p->quiet_beats > BEATS_BEFORE_ASKING && p->asked_at == 0 && peer_is_ready(p)) {
+        p->asked_at = clock_now();
         peer_notify(p, NOTICE_PING, NULL, 0, -1);
     }
     if (p->quiet_beats > BEATS_OF_PATIENCE) {
-        p->silent_since = clock_now();
+        p->silent_since = p->asked_at != 0 ? p->asked_at : clock_now();
         peer_changed(p);
     }
 }
@@ -107,7 +107,7 @@ static void ping_received(peer *from, const void *body, int fd)
 static void pong_received(peer *from, const void *body, int fd)
 {
     (void)body, (void)fd;
-    from->owes_pong = false;
+    from->asked_at = 0;
 }
 
 static void forget_in_child(void)

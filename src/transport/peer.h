@@ -74,7 +74,7 @@ typedef struct peer {
      * left in good order. */
     atomic_bool is_dead;
     /* 0 unless it is connected, or being dialled, and PLAIT_SILENCE_MS has passed with no word from
-     * it. Back to 0 if it speaks again. */
+     * it; then when it was first asked for one. Back to 0 if it speaks again. */
     _Atomic instant silent_since;
 
     struct link *_Atomic link;
@@ -89,7 +89,7 @@ typedef struct peer {
     bool has_ended; /* proved, though its last words may be unread */
     timer burial, last_words;
     int quiet_beats;
-    bool owes_pong;
+    instant asked_at; /* of the dial or ping that it has yet to answer, or 0 */
     path_choice path;
     list tethers;
     timer path_check;

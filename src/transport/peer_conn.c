@@ -41,6 +41,7 @@ static void add_conn(peer *p, conn *c)
     if (p->voice == NULL) {
         p->voice = c;
         p->is_local = c->is_local;
+        p->asked_at = clock_now();
     }
     const introduction own = {self.card, p->serial};
     conn_send(c, NOTICE_CARD, &own, sizeof(own), c->is_local ? self.bell_fd : -1);
@@ -89,6 +90,8 @@ static void card_received(conn *c, const packet *news)
         p->bell = (bell *)p->bell_page.base;
     }
     if (status == PLAIT_OK) {
+        if (!p->introduced)
+            p->asked_at = 0;
         p->introduced = true;
         p->far_serial = far->serial;
         heartbeat_heard(p);

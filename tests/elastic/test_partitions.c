@@ -114,6 +114,27 @@ static void it_heals_before_anyone_shrinks(player *me)
     check_one_group_forms(me);
 }
 
+/* TCP repeats a lost dial after a second, by when the rank that was dialled counts as silent. */
+static void an_old_dial_spares_a_new_group(player *me)
+{
+    const int far = 4; /* forming a group does not connect it to rank 1 */
+    network_enter(current->host_of[me->rank]);
+    me->comm = join_new(me, NULL);
+    partition(me, current->losers);
+    if (me->rank == 1) {
+        plait_request *lost;
+        OK(plait_group_begin());
+        OK(plait_send(me->comm, "", 1, PLAIT_U8, far, 0, NULL));
+        OK(plait_group_end(&lost));
+        plait_request_free(lost);
+    }
+    partition(me, 0);
+    move_to(me, join_new(me, NULL));
+    sleep_seconds(1.4 * SILENCE_SECONDS);
+    OK(plait_comm_async_error(me->comm));
+    check_usable(me->comm);
+}
+
 static void partitions(player *me)
 {
     (void)me;
@@ -124,6 +145,7 @@ static void partitions(player *me)
         {the_losers_hear_when_it_heals, 6, {0, 1, 1, 2, 0, 2}, .losers = ONLY(0) | ONLY(4)},
         {it_heals_before_anyone_shrinks, 5, {0, 0, 1, 2, 2}, .losers = FIRST(2)},
         {a_death_among_the_winners_does_not_help_the_losers, 3, {0, 1, 2}, .losers = ONLY(1)},
+        {an_old_dial_spares_a_new_group, 8, {0, 0, 0, 0, 1, 1, 1, 1}, .losers = FIRST(4)},
     };
     network_create(HOSTS);
     for (current = splits; current < splits + COUNT_OF(splits); current++) {
