@@ -13,7 +13,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static int seed, end_of_world;
 static double end_time;
@@ -96,8 +95,6 @@ int main(int argc, char **argv)
     const int end = first_round + rounds;
     int next = first_round;
     for (; next < end && seconds_now() < end_time; next = so_far->round + 1) {
-        if (next % 100 == 0 && next > first_round)
-            dprintf(STDOUT_FILENO, "%d rounds, %.0f s\n", next, seconds_now() - start);
         so_far->round = next;
         end_of_world = next + world_rounds(next) < end ? next + world_rounds(next) : end;
         const int time_limit = HANG_SECONDS * (end_of_world - next + 1);

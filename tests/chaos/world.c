@@ -352,6 +352,8 @@ void world_run(uint64_t seed, int end_round, double end_time, tally *t)
     for (;; t->round++) {
         w.chance = mix(seed, t->round);
         founded = play_round(&w, founded);
+        if (t->round % 100 == 99)
+            dprintf(STDOUT_FILENO, "all parts: %d rounds\n", t->round + 1);
         if (t->round + 1 == end_round || seconds_now() >= end_time)
             break;
     }
