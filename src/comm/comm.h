@@ -50,7 +50,8 @@ struct plait_comm {
 
     uint64_t id;
     uint32_t epoch;
-    int rank, size, hosts;
+    int rank, size;
+    _Atomic int hosts; /* 0 until forming has found out, by when notices may be coming in */
     int original_size;
     member *members;
     credential credential;

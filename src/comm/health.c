@@ -61,7 +61,10 @@ static bool stick(plait_comm *comm, plait_status status, uint64_t call)
     failure_keep(&comm->error, status);
     comm->failed_call = call;
     comm->failed_at = clock_now();
-    comm->failed = comm->troubled = true;
+    /* In this order: trouble without a failure sends callers to look at the members, which a
+     * communicator that is still forming may not have. */
+    comm->failed = true;
+    comm->troubled = true;
     log_info("rank %d of \"%s\" failed: %s", comm->rank, comm->name, comm->error.text);
     recorder_comm_failed(comm);
     bell_ring(self.bell);
@@ -118,7 +121,8 @@ void health_catch_up(plait_comm *comm)
     farewells_catch_up(comm);
 }
 
-plait_status health_fail(plait_comm *comm, plait_status status)
+/* All of it needs the lock: the control thread may be giving the communicator its id and seats. */
+static plait_status fail_locked(plait_comm *comm, plait_status status)
 {
     failure_notice notice = {.comm = comm->id, .call = comm->calls_done, .status = status};
     if (status == PLAIT_ERR_PEER || status == PLAIT_ERR_TIMEOUT || status == PLAIT_ERR_MISMATCH ||
@@ -133,12 +137,18 @@ plait_status health_fail(plait_comm *comm, plait_status status)
     for (int r = 0; r < comm->size && notice.culprit_count < MOST_CULPRITS_TOLD; r++)
         if (comm->members[r].is_blamed)
             notice.culprits[notice.culprit_count++] = r;
-    control_lock();
     if (stick(comm, status, 0))
         spread(comm, &notice);
     comm->failed_call = 0; /* whoever fails here has no more use for grace */
-    control_unlock();
     return health_error(comm);
+}
+
+plait_status health_fail(plait_comm *comm, plait_status status)
+{
+    control_lock();
+    status = fail_locked(comm, status);
+    control_unlock();
+    return status;
 }
 
 void health_drop(plait_comm *comm)
@@ -366,13 +376,11 @@ plait_status plait_comm_abort(plait_comm *comm)
     return PLAIT_OK;
 }
 
-plait_status health_report(plait_comm *comm)
+static plait_status report_locked(plait_comm *comm)
 {
-    if (!comm->troubled)
-        return PLAIT_OK;
     if (comm->failed)
         return health_error(comm);
-    if (comm->stage == COMM_FORMING)
+    if (!comm->troubled || comm->stage == COMM_FORMING)
         return PLAIT_OK;
     int culprit = first_to_vanish(comm, NOT_A_CALL);
     for (int r = 0; r < comm->size && culprit < 0; r++)
@@ -382,16 +390,28 @@ plait_status health_report(plait_comm *comm)
         return blame(comm, culprit);
     /* Silence can end, but an error that has been reported must stay. */
     culprit = first_silent(comm, NOT_A_CALL);
-    return culprit >= 0 ? health_fail(comm, blame(comm, culprit)) : PLAIT_OK;
+    return culprit >= 0 ? fail_locked(comm, blame(comm, culprit)) : PLAIT_OK;
+}
+
+plait_status health_report(plait_comm *comm)
+{
+    if (!comm->troubled)
+        return PLAIT_OK;
+    control_lock();
+    const plait_status status = report_locked(comm);
+    control_unlock();
+    return status;
 }
 
 void health_revoke(plait_comm *comm)
 {
-    plait_status status = health_report(comm);
+    control_lock();
+    plait_status status = report_locked(comm);
     if (status == PLAIT_OK)
         status = fail(PLAIT_ERR_REVOKED, "%s revoked the communicator; shrink it, or destroy it",
                       label_rank(comm, comm->rank).text);
-    health_fail(comm, status);
+    fail_locked(comm, status);
+    control_unlock();
 }
 
 int plait_comm_failed_ranks(const plait_comm *comm, int *ranks, int capacity)

@@ -126,8 +126,8 @@ plait_status plait_comm_path(const plait_comm *comm, int rank, plait_path *out)
         return api_result(__func__, fail_null("out"));
     plait_status status = comm_check_ready(comm);
     if (status == PLAIT_OK && (status = check_rank(comm, rank)) == PLAIT_OK) {
-        const peer *p = comm->members[rank].peer;
         control_lock();
+        const peer *p = comm->members[rank].peer; /* a shrink may replace it */
         *out = !path_has_backup(p) ? PLAIT_PATH_ONLY
                : path_is_backup(p) ? PLAIT_PATH_BACKUP
                                    : PLAIT_PATH_FIRST;
