@@ -284,6 +284,8 @@ static plait_status finish_unless_queued(const plait_stream *stream, plait_statu
     if (stream != NULL)
         return status;
     const CUresult code = cuda.cuStreamSynchronize(NULL);
+    if (code != CUDA_SUCCESS) /* if it only refused to wait, the copies are still running */
+        cuda.cuStreamSynchronize(NULL);
     return status == PLAIT_OK ? cuda_result("cuStreamSynchronize", code) : status;
 }
 

@@ -148,8 +148,11 @@ static plait_status wait_until(plait_stream *stream, instant until, bool *done)
 static plait_status synchronize(plait_stream *stream)
 {
     bool done;
-    const plait_status status = wait_until(stream, NEVER, &done);
+    plait_status status = wait_until(stream, NEVER, &done);
     stream_fail(stream, status);
+    /* A device that has only refused to wait is still at work on the caller's buffers. */
+    if (status != PLAIT_OK && status != PLAIT_ERR_DEVICE)
+        status = wait_until(stream, NEVER, &done);
     if (status == PLAIT_ERR_DEVICE)
         worker_drain(stream, NEVER);
     return worker_take_failure(stream);

@@ -441,6 +441,26 @@ static void any_call_may_fail(player *me)
     CHECK(failures >= 12);
 }
 
+static void work_slowly(void *is_done)
+{
+    let_others_wait();
+    *(atomic_bool *)is_done = true;
+}
+
+/* The caller takes its buffers back when the wait returns, whatever the status. */
+static void a_refused_wait_still_outlasts_the_work(player *me)
+{
+    plait_stream *stream;
+    OK(plait_stream_create(device_number(me, 0), &stream));
+    atomic_bool is_done = false;
+    CHECK(double_enqueue(vendor_of(me), plait_stream_native(stream), work_slowly, &is_done));
+    double_fail(me->variant == CUDA ? "cuStreamSynchronize" : "aclrtSynchronizeStream", 0,
+                me->variant == CUDA ? 2 : 207001);
+    FAILS(plait_stream_synchronize(stream), PLAIT_ERR_NOMEM, "Synchronize");
+    CHECK(is_done);
+    OK(plait_stream_destroy(stream));
+}
+
 #define ON(function, which) ALONE(function, .variant = (which))
 #define ON_ALL(function) ON(function, CUDA), ON(function, ACL), ON(function, OLD_ACL)
 
@@ -464,6 +484,7 @@ int main(int argc, char **argv)
         ON(the_cpu_faults_on_a_doubles_memory, CUDA),
         ON_ALL(a_fault_ends_every_wait_and_spares_the_rest),
         ON_ALL(any_call_may_fail),
+        ON_ALL(a_refused_wait_still_outlasts_the_work),
     };
     return RUN_JOBS(tests, argv);
 }
