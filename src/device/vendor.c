@@ -28,12 +28,13 @@ static void *open_genuine(const char *file, int flags)
 }
 
 /* The libraries that a vendor's brings with it must not reach a preloaded drop-in either.
- * AddressSanitizer refuses the flag. */
-#ifdef __SANITIZE_ADDRESS__
-#define OWN_SYMBOLS_FIRST 0
-#else
-#define OWN_SYMBOLS_FIRST RTLD_DEEPBIND
-#endif
+ * But a sanitizer that replaces malloc ends the process at this flag, and a program may have one
+ * however plait was built. */
+static int own_symbols_first(void)
+{
+    return dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes") == NULL ? RTLD_DEEPBIND
+                                                                                  : 0;
+}
 
 typedef struct search {
     const char *file;
@@ -79,7 +80,7 @@ static void *open_on_search_path(const char *file)
     for (unsigned i = 0; i < count && handle == NULL; i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s/%s", folder[i].dls_name, file);
-        handle = open_genuine(path, OWN_SYMBOLS_FIRST);
+        handle = open_genuine(path, own_symbols_first());
     }
     free(folders);
     return handle;
