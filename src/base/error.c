@@ -82,8 +82,9 @@ void plait_set_nomem_observer(plait_nomem_observer *observer, void *context)
 void error_set_nomem(size_t bytes)
 {
     plait_nomem_observer *observer = nomem_observer;
-    if (observer != NULL)
-        observer(bytes, nomem_context);
+    void *context = nomem_context;
+    if (observer != NULL && observer == nomem_observer) /* else the context may be another's */
+        observer(bytes, context);
     error_set("out of memory for %zu bytes; free some, or raise the process's limit", bytes);
 }
 
