@@ -27,6 +27,13 @@ SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fr
 SANITIZED = -DCMAKE_C_FLAGS="$(SANITIZERS)" -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g1 -DNDEBUG"
 # GCC 12's leak check crashes on its own guess at where a loaded library's thread-locals lie.
 SANITIZER_OPTIONS = ASAN_OPTIONS=intercept_tls_get_addr=0 UBSAN_OPTIONS=print_stacktrace=1
+THREAD_PARTS = support doubles threads chaos collective comm compat device elastic kv matmul ondevice \
+               ranktable trace transfer transport
+THREADED = -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS=-fsanitize=thread \
+           -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g1 -DNDEBUG" \
+           -DPLAIT_TEST_PARTS="$(subst $() ,;,$(THREAD_PARTS))"
+# These add only arithmetic, or counts of resources, to what the others do with threads.
+NOT_THREADED = _(sizes|same_bits|huge|sequences|model|fused|results|resources|loading)$$
 
 # Each takes a build folder; configure also takes CMake options.
 configure = cmake -S . -B $(1) $(2) $(CMAKE_FLAGS) >/dev/null
@@ -36,7 +43,7 @@ run_tests = ctest --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --
 
 .PHONY: all demo bench install clean format lint lint-tools lint-python lint-c python-packages record-api
 .PHONY: test test-sanitize test-emulated test-models test-wheel test-torch-suite test-torchfrtrace
-.PHONY: test-torchrun test-ucx test-scale test-proxy-kills test-gpu gpu-deps chaos fuzz
+.PHONY: test-torchrun test-ucx test-scale test-proxy-kills test-threads test-gpu gpu-deps chaos fuzz
 .NOTPARALLEL:
 
 all:
@@ -57,6 +64,12 @@ test-sanitize: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) $(SANITIZED))
 	@$(call compile,$(BUILD)/sanitize)
 	$(SANITIZER_OPTIONS) $(call run_tests,$(BUILD)/sanitize)
+
+test-threads: need-test need-threads $(VENV)/has-test
+	@$(call configure,$(BUILD)/threads,$(WITH_TESTS) $(THREADED))
+	@$(call compile,$(BUILD)/threads)
+	tests/threads/watch.sh $(BUILD)/threads \
+	  $(call run_tests,$(BUILD)/threads) --exclude-regex '$(NOT_THREADED)'
 
 # The examples, on a small model that is downloaded from Hugging Face.
 test-models: need-test $(VENV)/has-test python-packages

@@ -48,8 +48,8 @@ lint            clang-tidy              has clang-tidy
 lint,emulated   gcc-aarch64-linux-gnu   has aarch64-linux-gnu-gcc
 lint,emulated   libc6-dev-arm64-cross   test -e /usr/aarch64-linux-gnu/include/stdio.h
 emulated        qemu-user               has qemu-aarch64
-fuzz            clang                   has clang
-fuzz            libclang-rt-dev         has_libfuzzer
+fuzz,threads    clang                   has clang
+fuzz,threads    libclang-rt-dev         has_libfuzzer
 TABLE
 }
 

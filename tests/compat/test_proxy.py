@@ -52,7 +52,8 @@ def test_a_server_that_never_starts_is_an_error(box, server, words):
 
 def test_a_rank_without_a_proxy_is_an_error(box):
     script = f'PLAIT_PROXY=$((1 - PLAIT_RANK)) exec "{program("nccl_kills")}" $SCENE'
-    done = box.job(2, "--nccl", *sh(script), env={"SCENE": "a_rank_without_a_proxy"})
+    variables = {"SCENE": "a_rank_without_a_proxy", "LD_LIBRARY_PATH": str(DROPINS)}
+    done = box.job(2, *sh(script), env=variables)
     assert "set PLAIT_PROXY alike" in assert_played(done, 2).stdout
 
 

@@ -146,6 +146,9 @@ void store(const rig *r, const image *cache)
 {
     for (size_t i = 0; i < cache->devices * cache->tensors; i++)
         memcpy(tensor_of(r, cache, i), cache->bytes + i * cache->tensor_bytes, cache->tensor_bytes);
+    /* The engine's threads read these bytes when another process asks, an order that
+     * ThreadSanitizer cannot follow. A turn at the engine's lock gives one that it can. */
+    info_of(r);
 }
 
 void check_cache(const rig *r, const image *cache)

@@ -70,6 +70,7 @@ static void a_failed_device_call_fails_only_its_transfer(player *me)
     for (int victim = 0; victim < 2; victim++) {
         for (long skip = 23; skip >= 0; skip--) { /* an early failure can spare later calls */
             note("call %ld of rank %d", skip, victim);
+            EVENTUALLY(info_of(&r).transfers_open == 0); /* a source may hear late of a failure */
             store(&r, cache);
             if (me->rank == victim)
                 double_fail_any(skip, CUDA_OUT_OF_MEMORY);

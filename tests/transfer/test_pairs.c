@@ -308,6 +308,8 @@ static void batches_need_no_call_from_the_owner(player *me)
                                                                            stream));
         OK(plait_stream_destroy(stream));
         meet(me);
+        /* Its lock also shows ThreadSanitizer an order that went through the other process. */
+        OK(plait_pair_async_error(pair));
 
         for (size_t i = 0; me->rank == 1 && i < ENTRIES; i++) {
             for (size_t p = 0; p < 3; p++) {
