@@ -34,7 +34,8 @@ PLAIT_API const char *plait_status_name(plait_status status);
 PLAIT_API const char *plait_last_error(void);
 
 /* Has `observer` told of every allocation that fails, on the thread where it fails, which may be
- * one of the library's. It must not call plait. NULL removes it. */
+ * one of the library's. `bytes` is 0 if the size is not known. It must not call plait. NULL removes
+ * it. */
 typedef void plait_nomem_observer(size_t bytes, void *context);
 PLAIT_API void plait_set_nomem_observer(plait_nomem_observer *observer, void *context);
 

@@ -5,6 +5,9 @@
 
 #include <plait/status.h>
 
+#include <errno.h>
+#include <string.h>
+
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 enum { ERROR_TEXT_BYTES = 1024 };
@@ -12,13 +15,14 @@ enum { ERROR_TEXT_BYTES = 1024 };
 /* Sets this thread's error text. An argument may be plait_last_error(). */
 PRINTF_LIKE(1) __attribute__((cold)) void error_set(const char *format, ...);
 
-/* Likewise, and appends what errno says. */
+/* Likewise, and appends what errno says, which it keeps. */
 PRINTF_LIKE(1) __attribute__((cold)) void error_set_errno(const char *format, ...);
 
+/* Also tells the observer. */
 __attribute__((cold)) void error_set_nomem(size_t bytes);
 
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
-#define fail_errno(...) (error_set_errno(__VA_ARGS__), PLAIT_ERR_SYSTEM)
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), errno_status())
 #define fail_nomem(bytes) (error_set_nomem(bytes), PLAIT_ERR_NOMEM)
 #define fail_null(name) fail(PLAIT_ERR_ARG, "`%s` is NULL; pass a valid pointer", name)
 
@@ -35,6 +39,34 @@ typedef struct saved_error {
 
 saved_error error_save(void);
 void error_restore(const saved_error *saved);
+
+/* Tells the observer alone, and keeps errno. `bytes` is 0 if the size is not known. */
+static inline void observe_nomem(size_t bytes)
+{
+    const int code = errno;
+    const saved_error saved = error_save();
+    error_set_nomem(bytes);
+    error_restore(&saved);
+    errno = code;
+}
+
+static inline plait_status errno_status(void)
+{
+    if (errno != ENOMEM)
+        return PLAIT_ERR_SYSTEM;
+    observe_nomem(0);
+    return PLAIT_ERR_NOMEM;
+}
+
+/* A copy of this thread's error text, for free(). If it is NULL, show this instead. */
+#define LOST_ERROR_TEXT "it failed, and this process had no memory to keep the reason"
+static inline char *error_duplicate(void)
+{
+    char *copy = strdup(plait_last_error());
+    if (copy == NULL)
+        observe_nomem(strlen(plait_last_error()) + 1);
+    return copy;
+}
 
 /* An error kept for later, or for another thread. */
 typedef struct failure {

@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include "base/pages.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -8,6 +9,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { FD_LIMIT = 1 << 20 }; /* Linux's default ceiling */
@@ -66,6 +68,26 @@ void thread_see_off(pthread_t thread, bool may_wait)
         pthread_detach(thread);
 }
 
+/* pthread_create says EAGAIN both for too many threads and for no room to map a stack. */
+static plait_status fail_to_start(const char *name, int code)
+{
+    pthread_attr_t usual;
+    size_t stack_bytes = 0;
+    if (pthread_attr_init(&usual) == 0) {
+        pthread_attr_getstacksize(&usual, &stack_bytes);
+        pthread_attr_destroy(&usual);
+    }
+    const size_t bytes = stack_bytes + getpagesize(); /* with its guard */
+    char *stack = pages_map(bytes, PROT_READ | PROT_WRITE, 0);
+    if (stack == NULL) {
+        error_set_nomem(bytes);
+        return fail(PLAIT_ERR_NOMEM, "cannot start the thread %s: %s", name, plait_last_error());
+    }
+    munmap(stack, bytes);
+    errno = code;
+    return fail_errno("cannot start the thread %s", name);
+}
+
 plait_status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *out)
 {
     sigset_t all, before;
@@ -74,10 +96,8 @@ plait_status thread_start(const char *name, void *(*run)(void *), void *argument
     pthread_t thread;
     const int code = pthread_create(&thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (code != 0) {
-        errno = code;
-        return fail_errno("cannot start the thread %s", name);
-    }
+    if (code != 0)
+        return fail_to_start(name, code);
 
     /* Both are niceties, which a sandbox may refuse. */
     pthread_setname_np(thread, name);

@@ -1,5 +1,7 @@
 #include "base/table.h"
 
+#include "base/error.h"
+
 #include <stdlib.h>
 
 enum { FIRST_BITS = 4, NEIGHBOURS = 64 };
@@ -24,8 +26,10 @@ static void put(table *t, table_entry *entry)
 static void grow(table *t)
 {
     table grown = {.bits = t->buckets == NULL ? FIRST_BITS : t->bits + 1, .count = t->count};
-    if ((grown.buckets = calloc((size_t)1 << grown.bits, sizeof(table_entry *))) == NULL)
+    if ((grown.buckets = calloc((size_t)1 << grown.bits, sizeof(table_entry *))) == NULL) {
+        observe_nomem(sizeof(table_entry *) << grown.bits);
         return;
+    }
     table_entry **old = t->buckets != NULL ? t->buckets : &t->only_bucket;
     for (size_t i = 0; i < (size_t)1 << t->bits; i++) {
         for (table_entry *entry = old[i], *next; entry != NULL; entry = next) {

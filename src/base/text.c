@@ -24,6 +24,23 @@ void text_copy_printable(char *buffer, size_t capacity, const char *text)
     buffer[i] = '\0';
 }
 
+size_t text_decode_character(const char *bytes, uint32_t *code)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *text = (const unsigned char *)bytes;
+    *code = *text;
+    if (*text < 0x80)
+        return 1;
+    const size_t length = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
+    *code &= 0xffu >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3f);
+    }
+    return *text >= 0xc0 && *code >= least[length] && *code <= 0x10ffff ? length : 0;
+}
+
 bool text_next_item(const char **list, const char **item, size_t *length)
 {
     *item = *list + strspn(*list, ", ");

@@ -20,6 +20,9 @@ bool text_next_item(const char **list, const char **item, size_t *length);
 /* The place of `word` in a comma-separated list, or -1. */
 int text_find_item(const char *list, const char *word, size_t length);
 
+/* The length of the UTF-8 character at `bytes`, or 0 if there is none. It may be a surrogate. */
+size_t text_decode_character(const char *bytes, uint32_t *code);
+
 /* Drops the byte-order mark and the blanks that an editor may add around a line. */
 void text_trim(char *text);
 

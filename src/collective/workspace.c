@@ -16,10 +16,11 @@ static void workspace_free(plait_comm *comm, bool may_wait)
 
 plait_status workspace_create(plait_comm *comm)
 {
-    workspace *ws = allocate(sizeof(*ws) + comm->size * sizeof(uint64_t));
+    workspace *ws = allocate(sizeof(*ws) + comm->size * (sizeof(uint64_t) + sizeof(int)));
     if (ws == NULL)
         return PLAIT_ERR_NOMEM;
     ws->gathered = (uint64_t *)(ws + 1);
+    ws->chosen = (int *)(ws->gathered + comm->size);
     comm->workspace = ws;
     comm->free_workspace = workspace_free;
     crew_prepare(&ws->crew, comm);

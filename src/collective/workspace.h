@@ -26,6 +26,7 @@ typedef struct workspace {
     overlinks overlinks;
     exchange gathering;
     uint64_t *gathered; /* room for a word from each rank */
+    int *chosen; /* room for the ranks of a split, so that it can always tell them if it fails */
 
     /* For the thread that makes calls. */
     premul *premuls;

@@ -277,6 +277,9 @@ static bool vote_received(peer *from, const void *body, size_t bytes)
     ballot *b = open_ballot(comm, vote->which);
     if (b == NULL)
         return true;
+    /* It may have lost its connection before the verdict came, and be asking over a new one. */
+    if (b->which == SHRINK_BALLOT && b->is_decided && b->deadline != 0)
+        comm_renew_member(comm, (int)vote->from);
     const bool sound =
         consensus_receive(b->consensus, (int)vote->from, vote + 1, bytes - sizeof(*vote));
     update(b);

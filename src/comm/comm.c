@@ -169,8 +169,10 @@ plait_status comm_seat_cards(plait_comm *comm, uint64_t id, const card *cards)
 {
     for (int r = 0; r < comm->size; r++) {
         const plait_status status = peer_hold(&cards[r], &comm->credential, &comm->members[r].peer);
-        if (status != PLAIT_OK)
+        if (status != PLAIT_OK) {
+            health_desert_all(id, comm->rank, cards, comm->size, &comm->credential);
             return status;
+        }
     }
     comm->met_at = clock_now();
     take_seats(comm, id);

@@ -5,6 +5,7 @@
 #include "comm/ballot.h"
 #include "comm/neighbours.h"
 #include "transport/link.h"
+#include "transport/shortage.h"
 
 /* Only a peer that is stopped, with its socket full, ever takes this long. */
 #define LINGER_AT_DESTROY SECOND
@@ -129,12 +130,41 @@ void health_look_for(plait_comm *comm, int rank)
     control_unlock();
 }
 
+/* It says nothing of a successor, since it may overtake a vote. */
+void health_desert(uint64_t id, int rank, const card *other, const credential *job)
+{
+    const saved_error cause = error_save();
+    const farewell words = {id, .rank = rank, .aborted = true, .successor = SUCCESSOR_UNKNOWN};
+    peer *p;
+    if (peer_hold(other, job, &p) == PLAIT_OK) {
+        peer_notify(p, NOTICE_LEFT, &words, sizeof(words), -1);
+        peer_release(p);
+    }
+    error_restore(&cause);
+}
+
+void health_desert_all(uint64_t id, int rank, const card *cards, int size, const credential *job)
+{
+    for (int r = 0; r < size; r++)
+        if (r != rank && are_neighbours(r, rank, size))
+            health_desert(id, rank, &cards[r], job);
+}
+
+/* Whether one end closed the connection, though both may be alive and within reach. */
+static bool was_cut_off(const peer *p)
+{
+    return p->gone_since != 0 && !p->has_ended &&
+           (p->parting == PARTED_WHOLLY || is_shortage(p->gone_status));
+}
+
 void health_leave_locked(plait_comm *comm)
 {
-    for (int r = 0; r < comm->size && !comm->has_left; r++) {
+    for (int r = 0; r < comm->size && comm->node.owner != NULL && !comm->has_left; r++) {
+        peer *p = comm->members[r].peer;
+        if (comm->calls_done == 0 && !comm->members[r].has_left && was_cut_off(p))
+            health_desert(comm->id, comm->rank, &p->card, &comm->credential);
         if (!comm_is_connected(comm, r))
             continue;
-        peer *p = comm->members[r].peer;
         const farewell words = {comm->id,   comm->calls_done, link_bytes_written(p->link),
                                 comm->rank, comm->aborted,    successor_if(comm->moved_on)};
         peer_notify(p, NOTICE_LEFT, &words, sizeof(words), -1);

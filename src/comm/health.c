@@ -6,6 +6,7 @@
 #include "comm/neighbours.h"
 #include "comm/recorder/recorder.h"
 #include "transport/link.h"
+#include "transport/shortage.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -58,7 +59,7 @@ static bool stick(plait_comm *comm, plait_status status, uint64_t call)
 {
     if (comm->failed)
         return false;
-    failure_keep(&comm->error, status);
+    failure_keep(&comm->error, shortage_explain(status));
     comm->failed_call = call;
     comm->failed_at = clock_now();
     /* In this order: trouble without a failure sends callers to look at the members, which a

@@ -70,6 +70,14 @@ void health_linger(const plait_comm *comm);
 /* ---- With the control lock. ---- */
 
 void health_leave_locked(plait_comm *comm);
+
+/* Tells `other` that `rank` has given up forming the group `id`. It connects if need be, since the
+ * other may have yet to take its seat, and would then wait until its deadline. */
+void health_desert(uint64_t id, int rank, const card *other, const credential *job);
+
+/* Tells its neighbours among `size`, who tell the rest. */
+void health_desert_all(uint64_t id, int rank, const card *cards, int size, const credential *job);
+
 void health_look_for_locked(plait_comm *comm, int rank);
 
 /* The others have gone on without this rank. */

@@ -27,6 +27,9 @@ plait_status meeting_host(const meeting_id *id);
 /* Fails the meeting of `id` if this process hosts it. Takes any bytes, and keeps the error text. */
 void meeting_call_off(const plait_unique_id *id);
 
+/* Likewise, for a rank of this process that has failed, unless it had arrived. */
+void meeting_withdraw(const meeting_id *id, int rank);
+
 /* One rank's attempt to join. */
 typedef struct guest guest;
 

@@ -49,6 +49,11 @@ static void expired(timer *t)
 static void opened(conn *c)
 {
     guest *g = c->owner;
+    /* Once it has arrived, the others count on a rank to take the roster. */
+    if (conn_reserve(c, sizeof(roster) + g->comm->size * sizeof(card)) != PLAIT_OK) {
+        finish(g, PLAIT_ERR_NOMEM);
+        return;
+    }
     const instant patience = g->deadline - clock_now();
     const join_request request = {g->comm->rank, g->comm->size, patience, self.card};
     conn_send(c, MEETING_JOIN, &request, sizeof(request), -1);

@@ -2,6 +2,7 @@
 #include "comm/meeting.h"
 
 #include "base/text.h"
+#include "comm/health.h"
 #include "transport/interfaces.h"
 
 #include <errno.h>
@@ -39,7 +40,9 @@ static void answer_all(meeting *m, uint32_t type, const void *body, size_t bytes
     for (uint32_t r = 0; m->guests != NULL && r < m->size; r++) {
         if (m->guests[r] == NULL)
             continue;
-        conn_send(m->guests[r], type, body, bytes, -1);
+        if (!conn_send(m->guests[r], type, body, bytes, -1) && type == MEETING_ROSTER)
+            health_desert_all(m->roster->comm, (int)r, m->roster->cards, (int)m->size,
+                              &m->credential);
         conn_close_when_sent(m->guests[r]);
         m->guests[r] = NULL;
     }
@@ -131,7 +134,9 @@ static void received(conn *c, const packet *p)
     meeting *m = find(&c->credential);
     if (m == NULL) {
         deny(c,
-             &(failure){PLAIT_ERR_USAGE, "this id has been used; make a new one for each group"});
+             &(failure){
+                 PLAIT_ERR_USAGE,
+                 "this id has been used, or given up by its maker; make a new one for each group"});
         return;
     }
 
@@ -251,18 +256,36 @@ plait_status meeting_host(const meeting_id *id)
     return status;
 }
 
+static void call_off(meeting *m, const failure *why)
+{
+    if (m->denial.status == PLAIT_OK)
+        m->denial = *why;
+    deny_all(m, PLAIT_OK);
+    timer_set(&m->deadline, TIME_FOR_LATECOMERS, deadline_passed);
+}
+
+void meeting_withdraw(const meeting_id *id, int rank)
+{
+    failure why = {PLAIT_ERR_PEER, ""};
+    text_append(why.text, sizeof(why.text),
+                "rank %d (pid %d on %.63s) gave up before it had joined", rank, self.card.pid,
+                self.card.host);
+    control_lock();
+    meeting *m = find(&id->credential);
+    if (m != NULL && m->denial.status == PLAIT_OK &&
+        ((uint32_t)rank >= m->size || m->guests[rank] == NULL))
+        call_off(m, &why);
+    control_unlock();
+}
+
 void meeting_call_off(const plait_unique_id *id)
 {
     meeting_id fields;
     memcpy(&fields, id, sizeof(fields));
     control_lock();
     meeting *m = find(&fields.credential);
-    if (m != NULL) {
-        if (m->denial.status == PLAIT_OK)
-            m->denial = (failure){PLAIT_ERR_PEER, "the member that made the invitation gave up"};
-        deny_all(m, PLAIT_OK);
-        timer_set(&m->deadline, TIME_FOR_LATECOMERS, deadline_passed);
-    }
+    if (m != NULL)
+        call_off(m, &(failure){PLAIT_ERR_PEER, "the member that made the invitation gave up"});
     control_unlock();
 }
 

@@ -14,7 +14,7 @@ static bool is_power_of_two(int n)
     return __builtin_popcount(n) == 1;
 }
 
-static bool are_neighbours(int place, int other, int count)
+bool are_neighbours(int place, int other, int count)
 {
     const int distance = abs(place - other);
     return count <= FEW_RANKS || is_power_of_two(distance) || is_power_of_two(count - distance);

@@ -20,6 +20,9 @@ static inline bool comm_is_meshed(const plait_comm *comm)
     return comm->hosts == 1 && !comm_is_large(comm);
 }
 
+/* Whether two places among `count` are. */
+bool are_neighbours(int place, int other, int count);
+
 /* Settles every member's `is_local` and `is_neighbour`. Needs the control lock. */
 void neighbours_connect(plait_comm *comm);
 

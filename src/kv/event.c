@@ -24,7 +24,7 @@ void event_post(plait_kv *engine, event *e, plait_status status)
     if (e == NULL)
         return;
     e->status = status;
-    e->error = status != PLAIT_OK ? strdup(plait_last_error()) : NULL;
+    e->error = status != PLAIT_OK ? error_duplicate() : NULL;
     list_append(&engine->events, &e->node);
     engine->event_count++;
     bell_ring(&engine->hub.bell);
@@ -74,7 +74,10 @@ static bool take_oldest(void *argument)
                                    .bytes = e->bytes,
                                    .note_bytes = e->note_bytes};
         memcpy(t->out->note, e->note, e->note_bytes);
-        snprintf(t->out->error, sizeof(t->out->error), "%s", e->error != NULL ? e->error : "");
+        snprintf(t->out->error, sizeof(t->out->error), "%s",
+                 e->status == PLAIT_OK ? ""
+                 : e->error != NULL    ? e->error
+                                       : LOST_ERROR_TEXT);
         discard(t->engine, e);
     }
     pthread_mutex_unlock(&t->engine->lock);

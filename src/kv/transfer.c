@@ -44,7 +44,7 @@ static void ended(flow *f, plait_status status)
     if (t->is_move)
         link_count_end(f, status);
     t->status = status;
-    t->error = status != PLAIT_OK ? strdup(plait_last_error()) : NULL;
+    t->error = status != PLAIT_OK ? error_duplicate() : NULL;
     if (t->event != NULL)
         t->event->bytes = status == PLAIT_OK ? f->bytes : 0;
     event_post(t->engine, t->event, status);
@@ -73,7 +73,7 @@ static plait_status wait_until(plait_kv_transfer *t, instant until, bool *done)
         return fail_interrupted();
     if (!*done || t->status == PLAIT_OK)
         return PLAIT_OK;
-    return fail(t->status, "%s", t->error != NULL ? t->error : plait_status_name(t->status));
+    return fail(t->status, "%s", t->error != NULL ? t->error : LOST_ERROR_TEXT);
 }
 
 static void cancel(plait_kv_transfer *t)

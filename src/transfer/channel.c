@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "transfer/loan.h"
+#include "transport/shortage.h"
 #include "transport/socket.h"
 #include "transport/ucx/ucx.h"
 
@@ -164,8 +165,9 @@ static void socket_stirred(wire *w)
 
 static void connection_closed(conn *c, plait_status status)
 {
-    (void)status;
     channel *ch = c->owner;
+    if (is_shortage(status))
+        failure_keep(&ch->shortage, status);
     ch->conn = NULL;
     ch->gone_since = clock_now();
     bell_ring(ch->bell);

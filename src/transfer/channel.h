@@ -85,6 +85,7 @@ struct channel {
      * The control thread writes these. */
     conn *conn;
     _Atomic instant gone_since;
+    failure shortage;                            /* if that was this end's doing; stored first */
     _Atomic uint32_t arenas_mapped, arenas_lost; /* a bit for each, set after `arenas` */
     mapping arenas[MAX_ARENAS];
 };

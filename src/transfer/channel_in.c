@@ -151,6 +151,15 @@ static plait_status end_message(channel *ch)
     return status;
 }
 
+static plait_status explain_end(const channel *ch)
+{
+    if (ch->gone_since != 0 && ch->shortage.status != PLAIT_OK)
+        return failure_raise(&ch->shortage);
+    return fail(PLAIT_ERR_PEER, ch->face.is_local
+                                    ? "it died, or dropped the link"
+                                    : "it died or dropped the link, or the network failed");
+}
+
 static plait_status read_some(channel *ch, ssize_t *got)
 {
     inbound *in = &ch->in;
@@ -164,9 +173,7 @@ static plait_status read_some(channel *ch, ssize_t *got)
         *got = w->ops->read(w, in->body + (before - header_bytes), body_left(in), false);
 
     if (*got == WIRE_ENDED || (*got == 0 && ch->out.is_cut))
-        return fail(PLAIT_ERR_PEER, ch->face.is_local
-                                        ? "it died, or dropped the link"
-                                        : "it died or dropped the link, or the network failed");
+        return explain_end(ch);
     if (*got == 0 || (in->received += *got) < header_bytes)
         return PLAIT_OK;
     const plait_status status = before < header_bytes ? begin_message(ch) : PLAIT_OK;

@@ -10,6 +10,7 @@
 #include "transfer/channel.h"
 
 #include "base/interrupt.h"
+#include "base/log.h"
 
 #include <inttypes.h>
 #include <sodium.h>
@@ -55,10 +56,15 @@ static plait_status answer(hub *h, conn *c, const packet *p)
         status = check_transports(h, &said->from, c->is_local);
     if (status == PLAIT_OK && c->is_local)
         status = shm_map(p->fd, SHM_WRITE, &rings);
-    if (status != PLAIT_OK)
+    if (status == PLAIT_OK) /* not queued, since the channel may take the socket at once */
+        status = conn_send_now(c, JOINED, NULL, 0);
+    if (status != PLAIT_OK) {
+        shm_unmap(&rings);
         return status;
-    conn_send(c, JOINED, NULL, 0, -1);
-    channel_open(h, c, rings, &said->from, false); /* if it fails, the dialer's channel breaks */
+    }
+    /* If this fails, the dialer's channel breaks, and no call here can say why. */
+    if (channel_open(h, c, rings, &said->from, false) != PLAIT_OK)
+        log_warn("a link that a peer made was dropped: %s", plait_last_error());
     return PLAIT_OK;
 }
 

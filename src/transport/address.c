@@ -145,6 +145,10 @@ static plait_status resolve(const char *text, unsigned lowest_port, ip_address o
                                    .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
     const int code = getaddrinfo(host, colon + 1, &hints, &found);
+    if (code == EAI_MEMORY)
+        errno = ENOMEM;
+    if (code == EAI_MEMORY || code == EAI_SYSTEM)
+        return fail_errno("cannot resolve \"%s\"", host);
     if (code != 0)
         return fail(
             PLAIT_ERR_ARG,

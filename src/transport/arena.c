@@ -115,9 +115,12 @@ static plait_status add_arena(size_t bytes)
     if (heap.count == MAX_ARENAS)
         return fail_nomem(bytes);
     arena *a = &heap.arenas[heap.count];
-    const size_t least = heap.count > 0 ? 2 * a[-1].map.bytes : FIRST_ARENA_BYTES;
-    const plait_status status = shm_create("plait-mem", round_up(max_size(bytes, least), HUGE_PAGE),
-                                           SHM_WRITE_INHERITED, &a->fd, &a->map);
+    const size_t least = round_up(bytes, HUGE_PAGE);
+    const size_t usual = heap.count > 0 ? 2 * a[-1].map.bytes : FIRST_ARENA_BYTES;
+    plait_status status =
+        shm_create("plait-mem", max_size(least, usual), SHM_WRITE_INHERITED, &a->fd, &a->map);
+    if (status == PLAIT_ERR_NOMEM && least < usual) /* address space is limited */
+        status = shm_create("plait-mem", least, SHM_WRITE_INHERITED, &a->fd, &a->map);
     heap.count += status == PLAIT_OK;
     return status;
 }

@@ -2,6 +2,8 @@
 #include "transport/conn_internal.h"
 
 #include "base/process.h"
+#include "transport/shortage.h"
+#include "transport/socket.h"
 #include "transport/tether.h"
 
 #include <errno.h>
@@ -88,6 +90,7 @@ void conn_close_when_sent(conn *c)
 
 void conn_fail(conn *c, plait_status status)
 {
+    shortage_note(status);
     list_remove(&c->node);
     if (c->handlers != NULL)
         c->handlers->closed(c, status);
@@ -149,22 +152,40 @@ static void flush(conn *c)
     c->awaits_room = full;
 }
 
-static void report_lost_packet(timer *t)
+static plait_status fail_to_queue(const conn *c)
 {
-    conn_fail(CONTAINER_OF(t, conn, lost_packet),
-              fail(PLAIT_ERR_SYSTEM, "this process ran out of memory or descriptors"));
+    errno = c->loss;
+    return fail_errno("cannot queue a notice");
 }
 
-void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd)
+static void report_lost_packet(timer *t)
 {
+    conn *c = CONTAINER_OF(t, conn, lost_packet);
+    conn_fail(c, fail_to_queue(c));
+}
+
+/* The cause is noted at once, since the owner may close the connection before it hears. */
+static void lose_packet(conn *c)
+{
+    c->loss = errno;
+    const saved_error callers = error_save();
+    shortage_note(fail_to_queue(c));
+    error_restore(&callers);
+    timer_set(&c->lost_packet, 0, report_lost_packet);
+}
+
+bool conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd)
+{
+    if (c->loss != 0)
+        return false; /* the far end must not get what followed the lost one */
     const uint32_t header[2] = {type, bytes};
-    outgoing *out = allocate(sizeof(*out) + sizeof(header) + bytes);
+    outgoing *out = calloc(1, sizeof(*out) + sizeof(header) + bytes);
     if (out != NULL)
         out->fd = fd < 0 ? -1 : fd_adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (out == NULL || (fd >= 0 && out->fd < 0)) {
+        lose_packet(c);
         free(out);
-        timer_set(&c->lost_packet, 0, report_lost_packet);
-        return;
+        return false;
     }
     out->bytes = sizeof(header) + bytes;
     memcpy(out->data, header, sizeof(header));
@@ -173,13 +194,16 @@ void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd)
     list_append(&c->outbox, &out->node);
     if (c->is_open)
         flush(c);
+    return true;
 }
 
-void conn_send_now(conn *c, uint32_t type, const void *body, size_t bytes)
+plait_status conn_send_now(conn *c, uint32_t type, const void *body, size_t bytes)
 {
     uint32_t whole[2 + MAX_HANDSHAKE_BYTES / sizeof(uint32_t)] = {type, bytes};
-    memcpy(whole + 2, body, bytes);
-    write_some(c, whole, sizeof(c->header) + bytes, -1);
+    if (bytes > 0)
+        memcpy(whole + 2, body, bytes);
+    const bool is_lost = write_some(c, whole, sizeof(c->header) + bytes, -1) < 0;
+    return is_lost && socket_is_starved() ? fail_errno("cannot write to a socket") : PLAIT_OK;
 }
 
 /* Reads no further than asked, since a link may take over the socket after any packet. */
@@ -193,7 +217,7 @@ static plait_status read_some(conn *c, void *into, size_t bytes)
         message.msg_controllen = 0; /* the kernel drops a stranger's descriptors */
     const ssize_t got = c->tether != NULL ? tether_recv(c->tether, into, bytes)
                                           : recvmsg(c->watch.fd, &message, MSG_CMSG_CLOEXEC);
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+    if (got < 0 && socket_may_retry())
         return PLAIT_OK;
     c->was_refused |= got < 0 && errno == ECONNREFUSED;
     c->was_hung_up = !c->is_stopped && (got == 0 || (got < 0 && errno == ECONNRESET));
@@ -215,6 +239,15 @@ static plait_status read_some(conn *c, void *into, size_t bytes)
     return PLAIT_OK;
 }
 
+plait_status conn_reserve(conn *c, size_t bytes)
+{
+    if (c->body != NULL && bytes <= c->reserved)
+        return PLAIT_OK;
+    free(c->body);
+    c->reserved = bytes;
+    return (c->body = allocate(bytes)) != NULL ? PLAIT_OK : PLAIT_ERR_NOMEM;
+}
+
 static plait_status read_packet(conn *c, bool *whole)
 {
     if (c->bytes_read < sizeof(c->header)) {
@@ -224,7 +257,7 @@ static plait_status read_packet(conn *c, bool *whole)
             return status;
         if (c->header[1] > (c->is_open ? MAX_PACKET_BYTES : MAX_HANDSHAKE_BYTES))
             return fail(PLAIT_ERR_PEER, "it does not speak plait's protocol");
-        if ((c->body = allocate(c->header[1])) == NULL)
+        if (conn_reserve(c, c->header[1]) != PLAIT_OK)
             return PLAIT_ERR_NOMEM;
     }
     const size_t have = c->bytes_read - sizeof(c->header);

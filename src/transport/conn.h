@@ -70,6 +70,7 @@ struct conn {
     /* The rest is private to conn.c and handshake.c. */
     watch watch;
     timer timer, lost_packet;
+    int loss;                       /* the errno for which a packet could not be queued */
     const conn_handlers *handshake; /* stands in for `handlers` until the connection is open */
     struct dialing *dialing;
     list outbox;
@@ -77,6 +78,7 @@ struct conn {
     uint32_t header[2]; /* type and bytes of the packet being read */
     size_t bytes_read;
     void *body;
+    size_t reserved; /* the room in `body` */
     int passed_fd;
 };
 
@@ -86,8 +88,15 @@ plait_status conn_dial(const route *way, conn_purpose purpose, uint64_t to, cons
                        const conn_handlers *handlers, void *owner, conn **out);
 
 /* Queues a packet, to go once the connection is open. It keeps its own copy of `fd`, which may be
- * -1. If it cannot, the connection closes with that error. */
-void conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd);
+ * -1. If it cannot, it returns false and the connection soon closes with that error. */
+bool conn_send(conn *c, uint32_t type, const void *body, size_t bytes, int fd);
+
+/* Writes ahead of the queue; for the few small packets of a handshake. It fails only for a shortage
+ * here: a broken socket shows when read. */
+plait_status conn_send_now(conn *c, uint32_t type, const void *body, size_t bytes);
+
+/* Allocates ahead for a next packet of up to `bytes`, which must not be lost for want of memory. */
+plait_status conn_reserve(conn *c, size_t bytes);
 
 static inline bool conn_has_backlog(const conn *c)
 {

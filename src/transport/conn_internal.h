@@ -12,9 +12,6 @@ plait_status conn_attach(conn *c, int fd);
 /* Closes the socket, and keeps the queued packets for another. */
 void conn_detach(conn *c);
 
-/* Writes ahead of the queue; for the few small packets of a handshake. */
-void conn_send_now(conn *c, uint32_t type, const void *body, size_t bytes);
-
 /* Ends the handshake and tells the owner. */
 void conn_open(conn *c);
 

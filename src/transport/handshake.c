@@ -11,6 +11,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "transport/shortage.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -60,7 +61,7 @@ void conn_serve(conn_purpose purpose, const conn_handlers *handlers)
 
 static void turn_away(conn *c, plait_status why)
 {
-    (void)why;
+    shortage_note(why);
     door.stranger_count--;
     conn_close(c);
 }
@@ -97,7 +98,11 @@ static void acceptor_received(conn *c, const packet *p)
     c->greeting.speaker = ACCEPTOR;
     uint8_t proof[PROOF_BYTES];
     credential_prove(proven, &c->greeting, sizeof(greeting), proof);
-    conn_send_now(c, WELCOME, proof, sizeof(proof));
+    const plait_status status = conn_send_now(c, WELCOME, proof, sizeof(proof));
+    if (status != PLAIT_OK) {
+        turn_away(c, status);
+        return;
+    }
     list_remove(&c->node);
     door.stranger_count--;
     c->handlers = services[c->greeting.purpose];
@@ -109,38 +114,49 @@ static void resume_listening(timer *t)
     watch_change(&CONTAINER_OF(t, listener, pause)->watch, EPOLLIN);
 }
 
+static plait_status challenge_stranger(const listener *l, conn *c, int fd)
+{
+    challenge question = {.version = WIRE_VERSION};
+    random_fill(question.nonce, NONCE_BYTES);
+    plait_status status = conn_attach(c, fd);
+    if (status != PLAIT_OK ||
+        (status = conn_send_now(c, CHALLENGE, &question, sizeof(question))) != PLAIT_OK)
+        return status;
+    memcpy(c->greeting.acceptor_nonce, question.nonce, NONCE_BYTES);
+    c->is_local = l->is_local;
+    c->listener_label = l->label;
+    if (door.stranger_count >= MAX_STRANGERS)
+        turn_away((conn *)door.strangers.first, PLAIT_ERR_TIMEOUT);
+    list_append(&door.strangers, &c->node);
+    door.stranger_count++;
+    timer_set(&c->timer, STRANGER_PATIENCE, stranger_expired);
+    return PLAIT_OK;
+}
+
+/* A caller that we have no room for stays in the backlog, or dials again. */
 static void listener_ready(watch *w)
 {
     static const conn_handlers accepting = {.received = acceptor_received, .closed = turn_away};
     listener *l = CONTAINER_OF(w, listener, watch);
 
-    const int fd = socket_accept(w->fd);
-    const bool starved = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
-    if (door.stranger_count >= (starved ? 1 : MAX_STRANGERS)) {
-        turn_away((conn *)door.strangers.first, PLAIT_ERR_SYSTEM);
-    } else if (starved) {
+    conn *c = conn_create(&accepting);
+    const int fd = c != NULL ? socket_accept(w->fd) : -1;
+    const bool is_nobody = c != NULL && fd < 0 && (errno == EAGAIN || errno == ECONNABORTED);
+    if (fd >= 0) {
+        const plait_status status = challenge_stranger(l, c, fd);
+        if (status == PLAIT_OK)
+            return;
+        shortage_note(status);
+    }
+    conn_close(c);
+    if (is_nobody)
+        return;
+    if (door.stranger_count > 0) {
+        turn_away((conn *)door.strangers.first, PLAIT_ERR_TIMEOUT);
+    } else {
         watch_change(w, 0);
         timer_set(&l->pause, 20 * MILLISECOND, resume_listening);
     }
-    conn *c = fd < 0 ? NULL : conn_create(&accepting);
-    if (c == NULL) {
-        fd_close(fd);
-        return;
-    }
-    if (conn_attach(c, fd) != PLAIT_OK) {
-        conn_close(c);
-        return;
-    }
-
-    c->is_local = l->is_local;
-    c->listener_label = l->label;
-    list_append(&door.strangers, &c->node);
-    door.stranger_count++;
-    timer_set(&c->timer, STRANGER_PATIENCE, stranger_expired);
-    challenge question = {.version = WIRE_VERSION};
-    random_fill(question.nonce, NONCE_BYTES);
-    memcpy(c->greeting.acceptor_nonce, question.nonce, NONCE_BYTES);
-    conn_send_now(c, CHALLENGE, &question, sizeof(question));
 }
 
 plait_status listener_open(listener *l, address *where)
@@ -273,7 +289,7 @@ static plait_status try_stops(conn *c)
                 timer_set(&c->timer, CONNECT_PATIENCE, connect_expired);
             return conn_attach(c, fd);
         }
-        if (errno == EMFILE || errno == ENFILE)
+        if (socket_is_starved())
             return fail_errno("cannot open a socket");
         note_attempt(c, fail(PLAIT_ERR_PEER, "%s", strerrordesc_np(errno)));
     }
@@ -288,9 +304,10 @@ static void dial_stop(conn *c)
         conn_fail(c, status);
 }
 
+/* An acceptor that hangs up may only have been short of room. */
 static void dialer_closed(conn *c, plait_status status)
 {
-    if (!c->dialing->challenged || c->dialing->redials++ == MAX_REDIALS) {
+    if (!(c->dialing->challenged || c->was_hung_up) || c->dialing->redials++ == MAX_REDIALS) {
         give_up_stop(c, status);
         return;
     }
@@ -310,8 +327,9 @@ static plait_status answer_challenge(conn *c, const challenge *question)
     random_fill(c->greeting.dialer_nonce, NONCE_BYTES);
     hello h = {.greeting = c->greeting};
     credential_prove(&c->credential, &h.greeting, sizeof(greeting), h.proof);
-    conn_send_now(c, HELLO, &h, sizeof(h));
-    return PLAIT_OK;
+    /* Once it has the proof the acceptor uses the connection, so its reply must not be lost. */
+    const plait_status status = conn_reserve(c, PROOF_BYTES);
+    return status == PLAIT_OK ? conn_send_now(c, HELLO, &h, sizeof(h)) : status;
 }
 
 static plait_status judge_reply(conn *c, const packet *p)
@@ -336,7 +354,9 @@ static void dialer_received(conn *c, const packet *p)
     const bool is_challenge =
         p->type == CHALLENGE && p->bytes >= sizeof(challenge) && !c->dialing->challenged;
     const plait_status status = is_challenge ? answer_challenge(c, p->body) : judge_reply(c, p);
-    if (status != PLAIT_OK) {
+    if (is_shortage(status)) {
+        dialer_closed(c, status);
+    } else if (status != PLAIT_OK) {
         give_up_stop(c, status);
     } else if (!is_challenge) {
         free(c->dialing);

@@ -1,6 +1,8 @@
 /* Polling, cancelling and ending; the two directions are in link_out.c and link_in.c. */
 #include "transport/link_internal.h"
 
+#include "transport/peer_internal.h"
+#include "transport/shortage.h"
 #include "transport/tether.h"
 
 struct links links;
@@ -68,6 +70,52 @@ void message_finish(message *m, message_state state)
     atomic_store_explicit(&m->state, state, memory_order_release);
 }
 
+/* ---- Running out of memory ---- */
+
+#define STARVED "is cut off: this process ran out of memory"
+
+void link_starve(peer_link *l)
+{
+    link_end(l, STARVED);
+    l->is_starved = links.has_starved = true;
+}
+
+/* One at a time, since dropping a peer may free others. */
+static void drop_starved(timer *t)
+{
+    list_each (peer, p, &peers) {
+        if (p->link != NULL && p->link->is_starved && p->gone_since == 0) {
+            timer_set(t, 0, drop_starved);
+            peer_drop(p, fail(PLAIT_ERR_NOMEM, STARVED "; free some, or raise its limit"));
+            return;
+        }
+    }
+}
+
+__attribute__((cold, noinline)) static void reap_soon(bool has_control_lock)
+{
+    if (!has_control_lock)
+        control_lock();
+    const saved_error callers = error_save();
+    shortage_note(fail(PLAIT_ERR_NOMEM, "there was no memory to keep a message"));
+    error_restore(&callers);
+    timer_set(&links.reaping, 0, drop_starved);
+    if (!has_control_lock)
+        control_unlock();
+}
+
+/* Lets go of the links' lock, after work that may have starved one. */
+static void unlock_and_reap(bool has_control_lock)
+{
+    const bool has_starved = links.has_starved;
+    links.has_starved = false;
+    links_unlock();
+    if (has_starved)
+        reap_soon(has_control_lock);
+}
+
+/* ---- Cancelling, ending and polling ---- */
+
 void link_cancel(message *m)
 {
     if (message_poll(m) != MESSAGE_POSTED)
@@ -77,7 +125,7 @@ void link_cancel(message *m)
         out_withdraw(m->link, m);
     if (message_poll(m) == MESSAGE_POSTED)
         message_finish(m, MESSAGE_IDLE);
-    links_unlock();
+    unlock_and_reap(false);
 }
 
 /* Strays that arrived whole stay, for receives yet to come. */
@@ -153,7 +201,7 @@ progress links_poll(waiter *w)
     } while (!moved && wait_glance(w));
     /* A thread that sleeps meanwhile armed the wires for what they were waiting for then. */
     links.has_news |= moved;
-    links_unlock();
+    unlock_and_reap(false);
     return moved && awaited ? MOVED : IDLE;
 }
 
@@ -197,7 +245,7 @@ void link_read_up_to(peer_link *l, uint64_t bytes)
     links_lock();
     l->must_read = max_size(l->must_read, bytes);
     catch_up(l);
-    links_unlock();
+    unlock_and_reap(true);
 }
 
 void link_stirred(wire *w)

@@ -116,7 +116,7 @@ static stray *keep_stray(peer_link *l, size_t bytes)
     stray *s = malloc(sizeof(*s) + bytes);
     if (s == NULL) {
         error_set_nomem(bytes);
-        link_end(l, "is cut off: this process ran out of memory");
+        link_starve(l);
         return NULL;
     }
     *s = (stray){.age = links.clock++, .header = l->arrival.header, .offer = l->arrival.offer};

@@ -30,6 +30,7 @@ struct link {
     peer *peer;
     wire *wire; /* NULL until open */
     const char *end_reason;
+    atomic_bool is_starved;
 
     /* Under the control lock. */
     bool wanted, opening;
@@ -59,6 +60,8 @@ extern struct links {
     uint64_t clock;        /* orders receives, and strays, across links */
     _Atomic size_t posted; /* written under the lock; read without it as a hint */
     bool has_news;         /* during this hold of the lock */
+    bool has_starved;      /* some link, since the control thread was last told */
+    timer reaping;         /* under the control lock */
     envelope retired[256];
     size_t retirements;
 } links;
@@ -73,6 +76,10 @@ void message_finish(message *m, message_state state);
 
 /* Loses every message of the link. */
 void link_end(peer_link *l, const char *reason);
+
+/* Ends it for want of memory, and has its peer dropped: so the far end learns of it, and the next
+ * communicator gets a new link. */
+void link_starve(peer_link *l);
 
 void link_stirred(wire *w);
 

@@ -56,12 +56,15 @@ void link_stop_reading(peer_link *l)
 /* Takes the outcome of opening a wire. On failure `p` may be freed, unless the caller holds it. */
 static void install(peer *p, plait_status status, wire *w)
 {
-    peer_link *l = status == PLAIT_OK ? link_of(p) : NULL;
-    if (l == NULL || l->wire != NULL) {
+    peer_link *l = NULL;
+    if (status == PLAIT_OK && (l = link_of(p)) == NULL)
+        status = PLAIT_ERR_NOMEM;
+    if (status == PLAIT_OK && l->wire != NULL)
+        status = fail(PLAIT_ERR_PEER, "it opened a second link");
+    if (status != PLAIT_OK) {
         if (w != NULL)
             w->ops->close(w);
-        peer_drop(p, fail(status != PLAIT_OK ? status : PLAIT_ERR_SYSTEM, "cannot be linked to: %s",
-                          plait_last_error()));
+        peer_drop(p, fail(status, "cannot be linked to: %s", plait_last_error()));
         return;
     }
     log_info("linked to process %d on %s over %s", p->card.pid, p->card.host, w->ops->name);

@@ -157,7 +157,7 @@ static void finish_from_copy(peer_link *l, departure *begun)
 {
     departure *copy = allocate(sizeof(*copy) + begun->header.bytes);
     if (copy == NULL) {
-        link_end(l, "is cut off: this process ran out of memory");
+        link_starve(l);
         return;
     }
     *copy =

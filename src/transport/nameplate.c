@@ -2,8 +2,8 @@
 
 #include "transport/control.h"
 #include "transport/endpoint.h"
+#include "transport/socket.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -52,14 +52,14 @@ plait_status nameplate_look_for(uint64_t id, bool *found)
         return fail_errno("cannot open a socket");
     *found = connect(fd, (struct sockaddr *)&name, length) == 0;
     fd_close(fd);
-    return PLAIT_OK;
+    return *found || !socket_is_starved() ? PLAIT_OK : fail_errno("cannot connect a socket");
 }
 
 static bool has_no_room(int fd, uint64_t id)
 {
     struct sockaddr_un name;
     const socklen_t length = name_of(id, &name);
-    return sendto(fd, "", 0, 0, (struct sockaddr *)&name, length) < 0 && errno == EAGAIN;
+    return sendto(fd, "", 0, 0, (struct sockaddr *)&name, length) < 0 && socket_may_retry();
 }
 
 /* Knocks that wait to be read count against the socket that sent them, so a new one has room. If

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "transport/link.h"
 #include "transport/path.h"
+#include "transport/shortage.h"
 
 #include <string.h>
 
@@ -65,8 +66,10 @@ plait_status peer_hold(const card *who, const credential *job, peer **out)
     peer *p = peer_find(who->id);
     if (p == NULL) {
         p = allocate(sizeof(*p));
-        if (p == NULL)
+        if (p == NULL) {
+            shortage_note(PLAIT_ERR_NOMEM); /* it may have dialled us, and is now hung up on */
             return PLAIT_ERR_NOMEM;
+        }
         p->card = *who;
         p->serial = ++last_serial;
         text_copy_printable(p->card.host, sizeof(p->card.host), who->host);
@@ -127,8 +130,9 @@ void peer_drop(peer *p, plait_status status)
     if (p->gone_since != 0)
         return;
     p->holders++;
+    shortage_note(status);
     p->gone_status = status;
-    p->gone_reason = strdup(plait_last_error());
+    p->gone_reason = error_duplicate();
     p->gone_since = clock_now();
     log_debug("process %d on %s %s", p->card.pid, p->card.host, peer_gone_reason(p));
     list_each (conn, c, &p->conns)

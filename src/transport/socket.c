@@ -6,9 +6,9 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
-static void set_flag(int fd, int level, int name, int value)
+static bool set_flag(int fd, int level, int name, int value)
 {
-    setsockopt(fd, level, name, &value, sizeof(value));
+    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
 }
 
 /* Accepted sockets inherit these settings from their listener. */
@@ -31,11 +31,10 @@ int socket_listen(address *where)
     const int fd = socket_open(where, name.any.sa_family);
     if (fd < 0)
         return -1;
-    if (where->ip.port != 0)
-        set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (name.any.sa_family == AF_INET6)
         set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(fd, &name.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
+    if ((where->ip.port != 0 && !set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1)) ||
+        bind(fd, &name.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, &name.any, &length) != 0) {
         fd_close(fd);
         return -1;

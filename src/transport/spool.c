@@ -1,4 +1,5 @@
 #include "transport/spool.h"
+#include "base/error.h"
 
 #include <string.h>
 
@@ -27,8 +28,10 @@ bool spool_reserve(spool *s, size_t bytes)
     spool grown = {s->start, s->start, NULL, LEAST_CAPACITY};
     while (grown.capacity < spool_bytes(s) + bytes)
         grown.capacity *= 2;
-    if ((grown.ring = malloc(grown.capacity)) == NULL)
+    if ((grown.ring = malloc(grown.capacity)) == NULL) {
+        observe_nomem(grown.capacity);
         return false;
+    }
     while (grown.end < s->end) {
         const struct iovec span = spool_span(s, grown.end, s->end - grown.end);
         spool_append(&grown, span.iov_base, span.iov_len);

@@ -1,8 +1,8 @@
 #include "transport/wire.h"
 
+#include "transport/socket.h"
 #include "transport/tether.h"
 
-#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -27,7 +27,7 @@ static ssize_t outcome(ssize_t moved)
 {
     if (moved > 0)
         return moved;
-    return moved < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOBUFS) ? 0 : WIRE_ENDED;
+    return moved < 0 && socket_may_retry() ? 0 : WIRE_ENDED;
 }
 
 static ssize_t tcp_write(wire *w, const struct iovec *pieces, int count)

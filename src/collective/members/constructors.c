@@ -27,7 +27,10 @@ plait_status forming_join(const char *entry, const meeting_id *id, int rank, int
                           const plait_comm_options *options, plait_comm **out)
 {
     const plait_status status = forming_create(rank, size, &id->credential, options, NULL, out);
-    return status == PLAIT_OK ? form(entry, out, id, NULL) : api_result(entry, status);
+    if (status == PLAIT_OK)
+        return form(entry, out, id, NULL);
+    meeting_withdraw(id, rank);
+    return api_result(entry, status);
 }
 
 plait_status forming_check_place(int rank, int size)

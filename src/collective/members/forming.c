@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "collective/workspace.h"
 #include "comm/health.h"
+#include "comm/neighbours.h"
 
 plait_status forming_create(int rank, int size, const credential *job,
                             const plait_comm_options *options, const plait_comm *parent,
@@ -19,46 +20,64 @@ plait_status forming_create(int rank, int size, const credential *job,
     return status;
 }
 
+/* For a rank that cannot take its seat in a group whose other members may have. */
+static void desert(const plait_comm *parent, uint64_t id, const int *ranks, int size, int rank)
+{
+    control_lock();
+    for (int r = 0; r < size; r++)
+        if (r != rank && are_neighbours(r, rank, size))
+            health_desert(id, rank, &parent->members[ranks[r]].peer->card, &parent->credential);
+    control_unlock();
+}
+
 plait_status forming_create_subset(const plait_comm *parent, uint64_t id, const int *ranks,
                                    int size, int rank, const plait_comm_options *options,
                                    plait_comm **out)
 {
     plait_comm *comm;
     plait_status status = forming_create(rank, size, &parent->credential, options, parent, &comm);
-    if (status != PLAIT_OK)
-        return status;
-    if ((status = comm_seat_subset(comm, id, parent, ranks)) == PLAIT_OK)
+    if (status == PLAIT_OK && (status = comm_seat_subset(comm, id, parent, ranks)) != PLAIT_OK)
+        comm_release(comm, HANDLE_USE);
+    if (status == PLAIT_OK)
         *out = comm;
     else
-        comm_release(comm, HANDLE_USE);
+        desert(parent, id, ranks, size, rank);
     return status;
 }
 
-/* Members name the group with no word between them: by its list, and how often that was used. */
-static plait_status name_subset(const plait_comm *parent, const int *ranks, int count, uint64_t *id)
+/* Members name the group with no word between them: by its list, and how often that was used. It
+ * sets `*id` even if it cannot count that use; later names would be wrong, so the parent fails. */
+static plait_status name_subset(plait_comm *parent, const int *ranks, int count, uint64_t *id)
 {
     workspace *ws = parent->workspace;
     const uint64_t list_id = derive_id(parent->id, ranks, count * sizeof(int));
     size_t i = 0;
     while (i < ws->subset_count && ws->subsets[i].list != list_id)
         i++;
+    const uint64_t uses = i < ws->subset_count ? ws->subsets[i].uses : 0;
+    *id = derive_id(list_id, &uses, sizeof(uses));
     if (i == ws->subset_count) {
-        if (ARRAY_RESERVE(ws->subsets, ws->subset_capacity, i + 1) != PLAIT_OK)
+        if (ARRAY_RESERVE(ws->subsets, ws->subset_capacity, i + 1) != PLAIT_OK) {
+            const saved_error cause = error_save();
+            health_fail(parent, PLAIT_ERR_NOMEM);
+            error_restore(&cause);
             return PLAIT_ERR_NOMEM;
+        }
         ws->subsets[ws->subset_count++] = (subset_count){list_id, 0};
     }
-    *id = derive_id(list_id, &ws->subsets[i].uses, sizeof(uint64_t));
     ws->subsets[i].uses++;
     return PLAIT_OK;
 }
 
-plait_status forming_create_listed(const plait_comm *parent, const int *ranks, int size, int rank,
+plait_status forming_create_listed(plait_comm *parent, const int *ranks, int size, int rank,
                                    const plait_comm_options *options, plait_comm **out)
 {
     uint64_t id = 0;
     const plait_status status = name_subset(parent, ranks, size, &id);
-    return status == PLAIT_OK ? forming_create_subset(parent, id, ranks, size, rank, options, out)
-                              : status;
+    if (status == PLAIT_OK)
+        return forming_create_subset(parent, id, ranks, size, rank, options, out);
+    desert(parent, id, ranks, size, rank);
+    return status;
 }
 
 /* ---- Splitting ---- */
@@ -81,9 +100,7 @@ static plait_status create_child(forming *f)
     const plait_comm *parent = f->operation.comm;
     choice *choices = (choice *)parent->workspace->gathered;
     const int color = choices[parent->rank].color;
-    int *ranks = allocate(parent->size * sizeof(int));
-    if (ranks == NULL)
-        return PLAIT_ERR_NOMEM;
+    int *ranks = parent->workspace->chosen;
     int size = 0, rank = 0;
     for (int r = 0; r < parent->size; r++)
         if (choices[r].color == color)
@@ -93,11 +110,8 @@ static plait_status create_child(forming *f)
         rank++;
 
     const uint64_t origin[] = {CALL_SPLIT, f->operation.call, color};
-    const plait_status status =
-        forming_create_subset(parent, derive_id(parent->id, origin, sizeof(origin)), ranks, size,
-                              rank, options_of(&f->options), &f->child);
-    free(ranks);
-    return status;
+    return forming_create_subset(parent, derive_id(parent->id, origin, sizeof(origin)), ranks, size,
+                                 rank, options_of(&f->options), &f->child);
 }
 
 /* ---- The phases ---- */
@@ -203,6 +217,8 @@ static void end(operation *op, plait_status outcome)
     if (outcome != PLAIT_OK && op->started)
         exchange_cancel(op->comm);
     guest_free(f->guest);
+    if (outcome != PLAIT_OK && f->phase == MEETING)
+        meeting_withdraw(&f->id, op->comm->rank);
     if (f->parent != NULL)
         comm_release(f->parent, 1);
     if (f->child != NULL && outcome == PLAIT_OK)

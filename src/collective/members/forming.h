@@ -45,7 +45,7 @@ plait_status forming_create_subset(const plait_comm *parent, uint64_t id, const 
                                    plait_comm **out);
 
 /* Likewise, for a list that only the members know of. */
-plait_status forming_create_listed(const plait_comm *parent, const int *ranks, int size, int rank,
+plait_status forming_create_listed(plait_comm *parent, const int *ranks, int size, int rank,
                                    const plait_comm_options *options, plait_comm **out);
 
 /* Submits the operation that forms `comm`: at the meeting of `id`, or with NULL from its members.

@@ -11,23 +11,6 @@ enum { MAX_TEXT_BYTES = 255 };
 
 #define BLANKS " \t\r\n"
 
-/* The length of the UTF-8 character at `text`, or 0 if there is none. */
-static size_t decode_character(const unsigned char *text, uint32_t *code)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = *text;
-    if (*text < 0x80)
-        return 1;
-    const size_t length = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
-    *code &= 0xffu >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (text[i] & 0x3f);
-    }
-    return *text >= 0xc0 && *code >= least[length] && *code <= 0x10ffff ? length : 0;
-}
-
 /* Controls, and characters that have no width or turn the direction of writing. */
 static bool is_unsafe(uint32_t code)
 {
@@ -46,7 +29,7 @@ bool field_escape(char *buffer, size_t capacity, const char *text)
     for (size_t used = 0; *text != '\0';) {
         char shown[8];
         uint32_t code;
-        const size_t length = decode_character((const unsigned char *)text, &code);
+        const size_t length = text_decode_character(text, &code);
         if (length == 0)
             snprintf(shown, sizeof(shown), "\\x%02x", (unsigned char)*text);
         else if (is_unsafe(code))

@@ -63,18 +63,19 @@ static const char *wide_encoding(bytes file)
     return b[1] == 0 || (b[0] == 0xff && b[1] == 0xfe) ? "UTF-16LE" : NULL;
 }
 
-/* `text->data` has room for the longest result. */
-static bool convert(const char *encoding, bytes file, bytes *text)
+/* `text->data` has room for the longest result. PLAIT_ERR_ARG, with no text, if it is not in this
+ * encoding. */
+static plait_status convert(const char *encoding, bytes file, bytes *text)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
-        return false;
+        return errno == EINVAL ? PLAIT_ERR_ARG : fail_errno("cannot decode it");
     char *end = text->data;
     size_t room = 3 * file.length;
     const bool is_whole = iconv(converter, &file.data, &file.length, &end, &room) != (size_t)-1;
     iconv_close(converter);
     text->length = end - text->data;
-    return is_whole;
+    return is_whole ? PLAIT_OK : PLAIT_ERR_ARG;
 }
 
 static plait_status decode(bytes file, bytes *text)
@@ -82,11 +83,13 @@ static plait_status decode(bytes file, bytes *text)
     if ((text->data = allocate(3 * file.length + 1)) == NULL)
         return PLAIT_ERR_NOMEM;
     const char *wide = wide_encoding(file);
+    plait_status status = convert(wide != NULL ? wide : "UTF-8", file, text);
     /* A wrong guess at a code page can garble names, but never ranks or addresses. */
-    if (wide != NULL ? convert(wide, file, text)
-                     : convert("UTF-8", file, text) || convert("WINDOWS-1252", file, text) ||
-                           convert("ISO-8859-1", file, text))
-        return PLAIT_OK;
+    static const char *const code_pages[] = {"WINDOWS-1252", "ISO-8859-1"};
+    for (size_t i = 0; status == PLAIT_ERR_ARG && wide == NULL && i < COUNT_OF(code_pages); i++)
+        status = convert(code_pages[i], file, text);
+    if (status != PLAIT_ERR_ARG)
+        return status;
     return fail(PLAIT_ERR_ARG, "it is not text, or is damaged %s; save the table as UTF-8",
                 wide != NULL ? wide : "UTF-8");
 }
@@ -131,6 +134,34 @@ static const char *syntax_remedy(bytes text, size_t position)
     return last == '\'' || (last & 0x80) ? "; use plain spaces and plain double quotes" : "";
 }
 
+/* Jansson takes a failed allocation for bad syntax, or drops a character and goes on. Only errno
+ * tells, and each number clears that, so it is fed a byte at a time and stopped at once. */
+static size_t feed(void *buffer, size_t capacity, void *unread)
+{
+    (void)capacity;
+    bytes *rest = unread;
+    if (errno == ENOMEM || rest->length == 0)
+        return 0;
+    *(char *)buffer = *rest->data++;
+    rest->length--;
+    return 1;
+}
+
+/* False if it ran out of memory. */
+static bool try_to_parse(bytes text, json_error_t *error, json_t **out)
+{
+    errno = 0;
+    /* As a real, a huge number under a key that nobody reads is no error. */
+    *out = json_load_callback(
+        feed, &text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, error);
+    if (errno != ENOMEM && (*out != NULL || (error->text[0] != '\0' &&
+                                             json_error_code(error) != json_error_out_of_memory)))
+        return true;
+    json_decref(*out);
+    *out = NULL;
+    return false;
+}
+
 static plait_status parse(bytes text, json_t **out)
 {
     if (text.length == 0)
@@ -139,14 +170,15 @@ static plait_status parse(bytes text, json_t **out)
         return fail(PLAIT_ERR_ARG,
                     "it is over the limit of %d JSON values; check that it is the right file",
                     MAX_VALUES);
-    /* As a real, a huge number under a key that nobody reads is no error. */
+    /* Twice, since malloc may also leave ENOMEM behind as it turns to another source of memory. */
     json_error_t error;
-    *out = json_loadb(text.data, text.length,
-                      JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &error);
+    if (!try_to_parse(text, &error, out)) {
+        observe_nomem(0);
+        if (!try_to_parse(text, &error, out))
+            return fail_nomem(text.length);
+    }
     if (*out != NULL)
         return PLAIT_OK;
-    if (error.text[0] == '\0' || json_error_code(&error) == json_error_out_of_memory)
-        return fail_nomem(text.length);
     return fail(PLAIT_ERR_ARG, "line %d, column %d: broken JSON: %s%s", error.line, error.column,
                 error.text, syntax_remedy(text, error.position));
 }

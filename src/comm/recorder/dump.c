@@ -45,14 +45,17 @@ __attribute__((constructor)) static void at_load(void)
 
 /* ---- Files ---- */
 
-/* What goes wrong here shows when the file is opened. */
-static void make_folders(char *path)
+/* The errno of the first that is missing and could not be made, or 0. */
+static int make_folders(char *path)
 {
+    int code = 0;
     for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        mkdir(path, 0777);
+        const bool exists = mkdir(path, 0777) == 0 || errno == EEXIST;
+        code = exists ? 0 : code != 0 ? code : errno;
         *slash = '/';
     }
+    return code;
 }
 
 static bool write_all(int fd, const char *data, size_t bytes)
@@ -72,9 +75,11 @@ static plait_status write_file(const plait_trace *dump, const char *prefix)
     if (snprintf(path, sizeof(path), "%s%d.%d.json", prefix, dump->rank, dump->pid) >= PATH_MAX)
         return fail(PLAIT_ERR_ARG, "the prefix is too long for a path; shorten it");
     snprintf(draft, sizeof(draft), "%s.%d.part", path, (int)gettid());
-    make_folders(path);
+    const int folder_error = make_folders(path);
     const int fd =
         fd_adopt(open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+    if (fd < 0 && errno == ENOENT && folder_error != 0)
+        errno = folder_error;
     const bool written =
         fd >= 0 && write_all(fd, dump->json, dump->bytes) && rename(draft, path) == 0;
     const plait_status status = written ? PLAIT_OK : fail_errno("cannot write %.600s", path);

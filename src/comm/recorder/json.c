@@ -2,10 +2,10 @@
  * a tree of a full ring would take ten times the memory. */
 #include "comm/recorder/dump.h"
 
+#include "base/text.h"
 #include "transport/endpoint.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 
 typedef struct printer {
@@ -32,29 +32,17 @@ static void print_time(const printer *p, const char *key, ticks when)
                 p->unix_now_ns - (int64_t)((double)(int64_t)(p->now - when) * p->ns_per_tick));
 }
 
-/* The bytes of the UTF-8 character at the start of `text`, or 0 if there is none. */
-static size_t character_bytes(const char *text)
-{
-    for (size_t bytes = 1; bytes <= 4 && text[bytes - 1] != '\0'; bytes++) {
-        json_t *valid = json_stringn(text, bytes);
-        json_decref(valid);
-        if (valid != NULL)
-            return bytes;
-    }
-    return 0;
-}
-
 /* Names are any bytes, and an error's text may be cut in mid-character, but JSON is UTF-8. */
 static void print_text(const printer *p, const char *key, const char *text)
 {
     fprintf(p->out, ", \"%s\": \"", key);
     for (size_t bytes; *text != '\0'; text += max_size(bytes, 1)) {
-        const unsigned char first = *text;
-        bytes = first < 0x80 ? 1 : character_bytes(text);
-        if (bytes == 0)
+        uint32_t code;
+        bytes = text_decode_character(text, &code);
+        if (bytes == 0 || (code >= 0xd800 && code <= 0xdfff))
             fputs("\\ufffd", p->out);
-        else if (first < ' ' || first == 0x7f || first == '"' || first == '\\')
-            fprintf(p->out, "\\u%04x", first);
+        else if (code < ' ' || code == 0x7f || code == '"' || code == '\\')
+            fprintf(p->out, "\\u%04x", code);
         else
             fwrite(text, 1, bytes, p->out);
     }
@@ -155,5 +143,6 @@ plait_status dump_compose(const char *reason, plait_trace *out)
     if (printed)
         return PLAIT_OK;
     free(json);
+    observe_nomem(0);
     return fail(PLAIT_ERR_NOMEM, "there is no memory for a dump; lower PLAIT_TRACE_ENTRIES");
 }

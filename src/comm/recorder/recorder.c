@@ -88,7 +88,7 @@ static bool number_members(comm_record *record, const plait_comm *comm)
 static comm_record *record_create(const plait_comm *comm)
 {
     const size_t head = sizeof(comm_record) + comm->size * sizeof(recorded_member);
-    comm_record *record = calloc(1, head + CACHE_LINE + recorder.capacity * sizeof(ring_slot));
+    comm_record *record = allocate(head + CACHE_LINE + recorder.capacity * sizeof(ring_slot));
     if (record == NULL || !number_members(record, comm)) {
         free(record);
         return NULL;
