@@ -44,6 +44,7 @@ run_tests = ctest --test-dir $(1) --parallel $(TEST_JOBS) --output-on-failure --
 .PHONY: all demo bench install clean format lint lint-tools lint-python lint-c python-packages record-api
 .PHONY: test test-sanitize test-emulated test-models test-wheel test-torch-suite test-torchfrtrace
 .PHONY: test-torchrun test-ucx test-scale test-proxy-kills test-threads test-gpu gpu-deps chaos fuzz
+.PHONY: test-faults test-large
 .NOTPARALLEL:
 
 all:
@@ -120,6 +121,19 @@ test-scale: need-test $(VENV)/has-test
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	@$(call compile,$(BUILD)) --target test_scale_256
 	$(BUILD)/bin/test_scale_256
+
+test-faults: need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target faults
+	$(BUILD)/bin/faults $(SEED) 1
+	@$(call configure,$(BUILD)/sanitize,$(WITH_TESTS) $(SANITIZED))
+	@$(call compile,$(BUILD)/sanitize) --target faults
+	$(SANITIZER_OPTIONS) $(BUILD)/sanitize/bin/faults $(SEED) 1
+
+test-large: need-test $(VENV)/has-test
+	@$(call configure,$(BUILD),$(WITH_TESTS))
+	@$(call compile,$(BUILD)) --target test_large
+	$(BUILD)/bin/test_large
 
 test-torchrun: need-test $(VENV)/has-test python-packages
 	@$(call configure,$(BUILD),$(WITH_TESTS))
