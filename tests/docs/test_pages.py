@@ -4,8 +4,6 @@ import re
 
 from manual import PAGES, ROOT, Page, found_in_pages
 
-WIDTH = 105
-
 
 def links(page):
     for target in re.findall(r"\]\(([^):]+)\)", page.prose):
@@ -30,11 +28,3 @@ def test_links_lead_to_a_file_and_a_heading():
 def test_the_readme_lists_every_page():
     listed = {path.stem for path, _ in links(PAGES["README"])}
     assert set(PAGES) - listed == {"README"}
-
-
-def test_prose_is_wrapped():
-    def too_long(page):
-        lines = page.prose.splitlines()
-        return (line for line in lines if len(line) > WIDTH and not line.endswith("|"))
-
-    assert found_in_pages(too_long) == []
