@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench.chart import as_svg
+from bench.chart import as_headline_svg, as_svg
 from bench.drivers import Drivers
 from bench.hosts import LINK_MBIT
 from bench.machine import describe_machine
@@ -16,6 +16,12 @@ from bench.results import Results
 from bench.rows import KIB, MIB
 
 ROW_NAMES = [name for part in PARTS for name in part.row_names]
+REPORTS = {
+    "results.json": as_json,
+    "results.md": as_markdown,
+    "results.svg": as_svg,
+    "headline.svg": as_headline_svg,
+}
 
 
 def row_list(text: str) -> list[str]:
@@ -54,8 +60,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def save(results: Results, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    for suffix, render in (("json", as_json), ("md", as_markdown), ("svg", as_svg)):
-        (folder / f"results.{suffix}").write_text(render(results), encoding="utf-8")
+    for name, render in REPORTS.items():
+        (folder / name).write_text(render(results), encoding="utf-8")
 
 
 def main() -> None:
@@ -81,7 +87,7 @@ def main() -> None:
             failures.append(f"bench: {part.title}: {error}")
         save(results, folder)
 
-    print(f"\n{as_markdown(results)}\nWrote results.json, results.md and results.svg in {folder}")
+    print(f"\n{as_markdown(results)}\nWrote {', '.join(REPORTS)} in {folder}")
     if failures:
         sys.exit("\n".join(failures))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 from bench.report import heading
@@ -11,6 +11,21 @@ from bench.results import Outcome, Results
 WIDTH, TOP, BELOW_PANEL, ROW_HEIGHT = 900, 100, 40, 22
 PLOT_LEFT, PLOT_RIGHT = 420, 820
 INK, FAINT_INK, GRID, MET, SHORT = "#1f2328", "#59636e", "#dfe3e8", "#7fb2e5", "#f2b279"
+
+HEADLINES = {
+    "all_reduce": "all-reduce in shared memory, against the best MPI",
+    "tcp": "all-reduce over TCP, against the best MPI",
+    "reduce_scatter": "reduce-scatter, against the best MPI",
+    "all_gather": "all-gather, against the best MPI",
+    "send_recv": "send and receive, against the best MPI",
+    "recovery8": "recovery of 8 ranks from a kill, against ULFM",
+    "torch_small_f32": "PyTorch all-reduce up to 64 KiB, against Gloo",
+    "torch_large_f32": "PyTorch all-reduce above that, against Gloo",
+    "torch_ddp": "a DDP step, against Gloo",
+    "kv_allocated": "KV pull on one host, against NIXL",
+    "kv_tcp": "KV pull over TCP, against NIXL",
+    "matmul_512x4096x4096_bf16_gloo": "all-gather matmul in bf16, against Gloo and PyTorch",
+}
 
 
 @dataclass(frozen=True)
@@ -86,19 +101,35 @@ def _panel(title: str, outcomes: Sequence[Outcome], top: float) -> Iterator[str]
         yield from _row(outcome, axis, top + ROW_HEIGHT * (index + 1.5) + 4)
 
 
-def as_svg(results: Results) -> str:
+def _chart(conditions: str, outcomes_by_title: dict[str, list[Outcome]]) -> str:
     panels: list[str] = []
     height = TOP
-    for title, found in results.parts.items():
-        if found.outcomes:
-            panels += _panel(heading(title, found), found.outcomes, height)
-            height += ROW_HEIGHT * (len(found.outcomes) + 1) + BELOW_PANEL
+    for title, outcomes in outcomes_by_title.items():
+        if outcomes:
+            panels += _panel(title, outcomes, height)
+            height += ROW_HEIGHT * (len(outcomes) + 1) + BELOW_PANEL
     frame = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
         f' viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif">',
         f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
         _text(20, 24, "The best rival's time over plait's, on logarithmic scales", "start", 18),
-        _text(20, 48, results.conditions, "start", 12, FAINT_INK),
+        _text(20, 48, conditions, "start", 12, FAINT_INK),
         *_legend(76),
     ]
     return "\n".join([*frame, *panels, "</svg>\n"])
+
+
+def as_svg(results: Results) -> str:
+    parts = {heading(title, found): found.outcomes for title, found in results.parts.items()}
+    return _chart(results.conditions, parts)
+
+
+def as_headline_svg(results: Results) -> str:
+    """The few rows that the README shows."""
+    by_name = {o.row.name: o for found in results.parts.values() for o in found.outcomes}
+    chosen = [
+        replace(by_name[name], row=replace(by_name[name].row, title=title))
+        for name, title in HEADLINES.items()
+        if name in by_name
+    ]
+    return _chart(results.conditions, {"": chosen})
