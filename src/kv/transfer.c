@@ -14,6 +14,7 @@
 struct plait_kv_transfer {
     flow flow;
     plait_kv *engine;
+    const char *entry;   /* the call that started it, which its failure names */
     _Atomic int holders; /* the handle, the flow, and each task on a stream */
     bool is_move;
     event *event;
@@ -229,8 +230,8 @@ static plait_status launch(plait_kv_transfer *t, const plait_kv_move *m, order *
     return PLAIT_OK;
 }
 
-static plait_status start(plait_kv *engine, const plait_kv_move *given, order_kind kind,
-                          bool is_push, plait_kv_transfer **out)
+static plait_status start(const char *entry, plait_kv *engine, const plait_kv_move *given,
+                          order_kind kind, bool is_push, plait_kv_transfer **out)
 {
     plait_kv_move m;
     if (out != NULL)
@@ -255,6 +256,7 @@ static plait_status start(plait_kv *engine, const plait_kv_move *given, order_ki
                      .deadline = deadline_in(m.timeout_ms),
                      .ended = ended};
     t->engine = engine;
+    t->entry = entry;
     t->holders = 1;
     t->is_move = kind == ORDER_MOVE;
     engine->holders++;
@@ -269,25 +271,25 @@ static plait_status start(plait_kv *engine, const plait_kv_move *given, order_ki
 
 plait_status plait_kv_pull(plait_kv *engine, const plait_kv_move *move, plait_kv_transfer **out)
 {
-    return api_result(__func__, start(engine, move, ORDER_MOVE, false, out));
+    return api_result(__func__, start(__func__, engine, move, ORDER_MOVE, false, out));
 }
 
 plait_status plait_kv_push(plait_kv *engine, const plait_kv_move *move, plait_kv_transfer **out)
 {
-    return api_result(__func__, start(engine, move, ORDER_MOVE, true, out));
+    return api_result(__func__, start(__func__, engine, move, ORDER_MOVE, true, out));
 }
 
 plait_status plait_kv_notify(plait_kv *engine, uint64_t peer, const void *note, size_t bytes,
                              plait_kv_transfer **out)
 {
     const plait_kv_move m = {.size = sizeof(m), .peer = peer, .note = note, .note_bytes = bytes};
-    return api_result(__func__, start(engine, &m, ORDER_NOTE, false, out));
+    return api_result(__func__, start(__func__, engine, &m, ORDER_NOTE, false, out));
 }
 
 plait_status plait_kv_check_link(plait_kv *engine, uint64_t peer, uint64_t timeout_ms)
 {
     const plait_kv_move m = {.size = sizeof(m), .peer = peer, .timeout_ms = timeout_ms};
-    return api_result(__func__, start(engine, &m, ORDER_PROBE, false, NULL));
+    return api_result(__func__, start(__func__, engine, &m, ORDER_PROBE, false, NULL));
 }
 
 /* ---- Layers ---- */
@@ -353,15 +355,16 @@ plait_status plait_kv_transfer_wait(plait_kv_transfer *transfer)
 {
     bool done;
     const plait_status status = check_transfer(transfer);
-    return api_result(__func__, status == PLAIT_OK ? wait_until(transfer, NEVER, &done) : status);
+    return status == PLAIT_OK ? api_result(transfer->entry, wait_until(transfer, NEVER, &done))
+                              : api_result(__func__, status);
 }
 
 plait_status plait_kv_transfer_test(plait_kv_transfer *transfer, uint32_t wait_ms, bool *done)
 {
-    plait_status status = done == NULL ? fail_null("done") : check_transfer(transfer);
-    if (status == PLAIT_OK)
-        status = wait_until(transfer, deadline_in(wait_ms), done);
-    return api_result(__func__, status);
+    const plait_status status = done == NULL ? fail_null("done") : check_transfer(transfer);
+    if (status != PLAIT_OK)
+        return api_result(__func__, status);
+    return api_result(transfer->entry, wait_until(transfer, deadline_in(wait_ms), done));
 }
 
 plait_status plait_kv_transfer_cancel(plait_kv_transfer *transfer)

@@ -151,7 +151,7 @@ static void cancel_needs_no_help_and_is_final(player *me)
         OK(plait_kv_transfer_cancel(pull));
         OK(plait_kv_transfer_cancel(pull));
         store(&r, cache);
-        FAILS(finish(pull), PLAIT_ERR_ABORTED, "cancelled");
+        FAILS(finish(pull), PLAIT_ERR_ABORTED, "plait_kv_pull: ", "cancelled");
         plait_kv_move hurried = pull_request;
         hurried.timeout_ms = 20;
         FAILS(plait_kv_pull(r.engine, &hurried, NULL), PLAIT_ERR_TIMEOUT, "engine 0");
@@ -195,7 +195,7 @@ static void a_frozen_pushers_deadline_holds_at_both_ends(player *me)
         OK(plait_kv_push(r.engine,
                          MOVE(.cache = 1, .key = BY_ID(1), .layered = true, .timeout_ms = 500),
                          &push));
-        FAILS(finish(push), PLAIT_ERR_TIMEOUT, "engine 0");
+        FAILS(finish(push), PLAIT_ERR_TIMEOUT, "plait_kv_push: ", "engine 0");
     } else {
         EVENTUALLY(info_of(&r).transfers_open + info_of(&r).transfers_failed > 0);
         freeze_rank(me, 1);
