@@ -6,6 +6,7 @@
 
 #include "base/util.h"
 #include "comm/signature.h"
+#include "kernel/kernel.h"
 
 /* Like signature_describe, and for CALL_INIT it shows the settings that must agree. */
 call_text signature_text(const signature *call);
@@ -110,9 +111,6 @@ static ALWAYS_INLINE void exchange_lay_out(exchange *x)
         x->out = one_block(x->unit, EVERY_RANK), x->in = one_block(x->unit, EVERY_RANK);
     }
 }
-
-/* Writing a result this large through the cache would only evict what is useful. */
-#define STREAMING_BYTES (5 * MIB)
 
 /* Input that is overwritten has just been read, and is in the cache already. */
 static inline bool exchange_streams(const exchange *x)

@@ -1,4 +1,4 @@
-/* A communicator: an id, an epoch and a list of members over endpoints. */
+/* A communicator: an id and a list of members over endpoints. */
 #ifndef COMM_COMM_H
 #define COMM_COMM_H
 
@@ -49,7 +49,6 @@ struct plait_comm {
     _Atomic comm_stage stage;
 
     uint64_t id;
-    uint32_t epoch;
     int rank, size;
     _Atomic int hosts; /* 0 until forming has found out, by when notices may be coming in */
     int original_size;

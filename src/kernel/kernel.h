@@ -32,6 +32,9 @@ void kernel_fold(const fold *job);
 /* memcpy for a source or a destination that is not in this core's cache. */
 void kernel_copy_cached(void *dst, const void *src, size_t bytes);
 
+/* Writing a destination this large through the cache would only evict what is useful. */
+#define STREAMING_BYTES ((size_t)5 << 20)
+
 /* memcpy that writes around the cache, fenced before it returns. */
 void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
 

@@ -1,6 +1,7 @@
 /* Copies and swaps within an engine. They run in the caller's thread, without the lock. */
 #include "kv/selection.h"
 
+#include "kernel/kernel.h"
 #include "transfer/lane.h"
 
 enum { TO, FROM };

@@ -2,6 +2,7 @@
  * copied while the next message arrives. */
 #include "transfer/channel.h"
 
+#include "kernel/kernel.h"
 #include "transfer/checksum.h"
 
 enum { READS_PER_POLL = 32 };

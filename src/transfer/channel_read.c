@@ -2,6 +2,7 @@
 #include "transfer/channel.h"
 
 #include "base/log.h"
+#include "kernel/kernel.h"
 #include "transfer/loan.h"
 
 void read_schedule(flow *f)

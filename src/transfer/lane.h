@@ -10,9 +10,6 @@
 
 #define STAGE_BYTES MIB
 
-/* Above this, a destination's bytes would only push each other out of the cache. */
-#define STREAMING_BYTES (4 * MIB)
-
 typedef struct lane {
     plait_stream *streams[PLAIT_KV_MAX_DEVICES];
     uint32_t busy; /* a bit for each */

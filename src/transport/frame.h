@@ -22,11 +22,10 @@ typedef enum frame_kind {
 typedef struct envelope {
     uint64_t comm;
     uint64_t tag;
-    uint32_t epoch;
     uint32_t sequence; /* of the collective; 0 for a user's message */
     uint16_t from, to; /* ranks */
     uint8_t type;      /* not matched on: a difference is an error */
-    uint8_t unused[3];
+    uint8_t unused[7];
 } envelope;
 
 typedef struct frame {

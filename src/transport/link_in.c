@@ -13,7 +13,7 @@
 static bool matches(const envelope *wanted, bool from_any, const envelope *came)
 {
     return wanted->tag == came->tag && wanted->sequence == came->sequence &&
-           wanted->comm == came->comm && wanted->epoch == came->epoch && wanted->to == came->to &&
+           wanted->comm == came->comm && wanted->to == came->to &&
            (from_any || wanted->from == came->from);
 }
 

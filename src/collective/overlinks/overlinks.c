@@ -13,7 +13,6 @@ plait_status post_message(plait_comm *comm, message *m, direction way, int partn
             return status;
     }
     m->envelope.comm = comm->id;
-    m->envelope.epoch = comm->epoch;
     m->envelope.from = way == OUTWARD ? comm->rank : partner;
     m->envelope.to = way == OUTWARD ? partner : comm->rank;
     (way == OUTWARD ? link_send : link_recv)(l, m);
