@@ -16,15 +16,19 @@ export TSAN_OPTIONS="log_path='$reports/race' log_exe_name=1 second_deadlock_sta
 atexit_sleep_ms=0 die_after_fork=0 allocator_may_return_null=1"
 
 # Before LLVM 18 it cannot start where the kernel spreads addresses widely.
-fixed_addresses=
+prefix=
 if setarch -R true 2>/dev/null; then
-    fixed_addresses="setarch -R"
+    prefix="setarch -R"
+fi
+# Its own thread keeps a test from making the user namespace in which it may make networks.
+if ! unshare --net true 2>/dev/null && unshare --map-root-user true 2>/dev/null; then
+    prefix="$prefix unshare --map-root-user"
 fi
 
 watch() {
     rm -rf "$reports"
     mkdir "$reports"
-    $fixed_addresses "$@"
+    $prefix "$@"
 }
 
 watch "$build/bin/thread_canary"
