@@ -164,10 +164,12 @@ static plait_status poll_phase(forming *f, waiter *w, progress *made)
 
 static void number_hosts(plait_comm *comm, const crew_card *cards)
 {
+    int hosts = 0; /* the control thread would take a count of 1 on the way for the truth */
     for (int r = 0; r < comm->size; r++) {
         const int lowest = cards[r].lowest_local_rank;
-        comm->members[r].host = lowest >= r ? comm->hosts++ : comm->members[lowest].host;
+        comm->members[r].host = lowest >= r ? hosts++ : comm->members[lowest].host;
     }
+    comm->hosts = hosts;
 }
 
 static plait_status advance(operation *op, waiter *w, progress *made)
