@@ -53,9 +53,21 @@ static int by_forming(const void *first, const void *second)
     return compare(a->formed_ns, b->formed_ns);
 }
 
-static group group_around(const view *eldest)
+/* The views are of one group, eldest first. Two may claim one seat, as when a job runs again in
+ * containers that give it the same pids; the later dump has it. A view with no seat may be freed.
+ */
+static group group_of(const view *const *views, size_t count)
 {
-    group g = {eldest, allocate(eldest->size, sizeof(view *)), eldest->size, ""};
+    const view **seats = allocate(views[0]->size, sizeof(view *));
+    for (size_t i = 0; i < count; i++) {
+        const view **seat = &seats[views[i]->seat];
+        if (*seat == NULL || (*seat)->dump->time_ns <= views[i]->dump->time_ns)
+            *seat = views[i];
+    }
+    while (seats[(*views)->seat] != *views)
+        views++;
+    const view *eldest = *views;
+    group g = {eldest, seats, eldest->size, ""};
     if (eldest->name[0] != '\0')
         snprintf(g.title, sizeof(g.title), "\"%s\"", eldest->name);
     else
@@ -76,10 +88,10 @@ static void find_groups(job *j)
     qsort(views, count, sizeof(view *), by_group_then_age);
 
     j->groups = allocate(count, sizeof(group));
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || compare_groups(views[i - 1], views[i]) != 0)
-            j->groups[j->group_count++] = group_around(views[i]);
-        j->groups[j->group_count - 1].seats[views[i]->seat] = views[i];
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_groups(views[first], views[end]) == 0)
+            end++;
+        j->groups[j->group_count++] = group_of(views + first, end - first);
     }
     free(views);
 }

@@ -55,6 +55,20 @@ def test_saving_again_and_other_files_change_nothing(box):
     assert result.stderr.count("\n") == 1 and "config.json is not a plait dump" in result.stderr
 
 
+@pytest.mark.parametrize("formed_earlier_ns", [10**9, -(10**9)])
+def test_of_two_dumps_for_one_place_in_a_group_the_later_counts(box, formed_earlier_ns):
+    dump = json.loads(play(box, "well")[0].read_bytes())
+    before = trace(box, "dumps").stdout
+    dump |= {"host": "an earlier container", "time_ns": dump["time_ns"] - 1}
+    for group in dump["groups"]:
+        group["formed_ns"] -= formed_earlier_ns
+        group |= {"name": "stale", "error": "an old failure"}
+    (box.folder / "dumps/earlier.json").write_text(json.dumps(dump))
+    result = trace(box, "dumps", "--perfetto", "timeline", "--pickle", "pickles")
+    aside = "3 dumps of the latest job, and set aside 1 of others"
+    assert (result.returncode, result.stdout) == (0, before.replace("3 dumps", aside))
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
