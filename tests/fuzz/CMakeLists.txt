@@ -30,3 +30,13 @@ endfunction()
 
 add_fuzzer(fuzz_wire fuzz_wire.c connections.c frames.c)
 add_fuzzer(fuzz_transfer fuzz_transfer.c)
+add_fuzzer(fuzz_tickets fuzz_tickets.c)
+add_fuzzer(fuzz_rank_table fuzz_rank_table.c json_mutator.c)
+
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+if(layers)
+  file(GLOB command CONFIGURE_DEPENDS ${cli}/args.c ${cli}/trace/*.c)
+  list(FILTER command EXCLUDE REGEX "/(command|files)\\.c$")
+endif()
+add_fuzzer(fuzz_trace fuzz_trace.c json_mutator.c ${command})
+target_include_directories(fuzz_trace PRIVATE ${cli})

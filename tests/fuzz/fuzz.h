@@ -3,6 +3,8 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
+#include "driver.h"
+
 #include "transport/peer.h"
 
 typedef struct input {
@@ -14,7 +16,11 @@ typedef struct input {
 uint8_t take_byte(input *in);
 void take_bytes(input *in, void *into, size_t bytes);
 
-#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+/* Mostly small, from one byte. */
+uint64_t take_number(input *in);
+
+/* The path of a file in memory, which holds these bytes until the next call. */
+const char *file_holding(const void *data, size_t bytes);
 
 extern const credential fuzz_job;
 

@@ -15,8 +15,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 enum { TENSORS = 4, UNITS = 5, TENSOR_BYTES = UNITS * 24, MOST_WORDS = 96, PEER = 7 };
 
 typedef struct scene {
@@ -52,14 +50,6 @@ static void deliver(scene *s, message_header header, const void *bytes)
     header.version = WIRE_VERSION;
     const struct iovec parts[] = {{&header, sizeof(header)}, {(void *)bytes, header.bytes}};
     REQUIRE(writev(s->far_end, parts, 2) > 0);
-}
-
-static uint64_t take_number(input *in)
-{
-    uint64_t number = take_byte(in);
-    if (number == UINT8_MAX)
-        take_bytes(in, &number, sizeof(number));
-    return number;
 }
 
 static void spoil(body *b, size_t bytes, input *in)

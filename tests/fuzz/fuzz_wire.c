@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void fuzz_unique_id(input *in)
 {
     const bool mends_seal = take_byte(in) % 2;

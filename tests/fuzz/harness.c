@@ -5,8 +5,11 @@
 
 #include <errno.h>
 #include <setjmp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 plait_status __wrap_thread_start(const char *name, void *(*run)(void *), void *argument,
                                  const pthread_t *out);
@@ -38,6 +41,24 @@ void take_bytes(input *in, void *into, size_t bytes)
     memcpy(into, in->next, taken);
     in->next += taken;
     in->left -= taken;
+}
+
+uint64_t take_number(input *in)
+{
+    uint64_t number = take_byte(in);
+    if (number == UINT8_MAX)
+        take_bytes(in, &number, sizeof(number));
+    return number;
+}
+
+const char *file_holding(const void *data, size_t bytes)
+{
+    static char path[32];
+    static int fd = -1;
+    if (fd < 0)
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", fd = memfd_create("input", 0));
+    REQUIRE(ftruncate(fd, 0) == 0 && pwrite(fd, data, bytes, 0) == (ssize_t)bytes);
+    return path;
 }
 
 card made_up_card(uint64_t id)
