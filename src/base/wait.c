@@ -10,9 +10,19 @@
 #define SPIN_FOR (30 * MICROSECOND)
 #define YIELD_UNTIL (2 * MILLISECOND)
 
+/* A yield this long gave the core to a thread that keeps it, for a whole time slice. */
+#define COSTLY_YIELD MILLISECOND
+#define LONGEST_ABSTENTION (256 * MILLISECOND)
+
 enum { SPINS_PER_CLOCK_READ = 16, GLANCES_PER_SPIN = 4 };
 
 static atomic_bool crowded; /* only a hint, so relaxed */
+
+/* Beside such threads a yielder goes to the back of the queue at every wait, whereas a sleeper is
+ * woken ahead of them. So this thread then abstains from yielding, for longer each time. */
+static _Thread_local struct {
+    instant until, length;
+} abstention;
 
 void wait_set_crowded(void)
 {
@@ -54,6 +64,24 @@ static void sleep_on(waiter *w, bell *b)
     const struct timespec until = clock_timespec(w->wake_by);
     syscall(SYS_futex, &b->word, FUTEX_WAIT_BITSET, w->armed_word,
             w->wake_by == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+    w->now = clock_now();
+}
+
+/* False if it abstains. Either way it reads the clock. */
+static bool yield(waiter *w)
+{
+    const instant before = w->now = clock_now();
+    if (before < abstention.until)
+        return false;
+    sched_yield();
+    w->now = clock_now();
+    if (w->now - before > COSTLY_YIELD) {
+        const bool is_again = before - abstention.until < abstention.length;
+        abstention.length =
+            is_again ? (instant)min_size(2 * abstention.length, LONGEST_ABSTENTION) : COSTLY_YIELD;
+        abstention.until = w->now + abstention.length;
+    }
+    return true;
 }
 
 void wait_pause(waiter *w, bell *b)
@@ -67,14 +95,12 @@ void wait_pause(waiter *w, bell *b)
     w->glances = 0;
     if (w->phase == WAIT_DOZING)
         sleep_on(w, b);
-    else
-        sched_yield();
-    w->now = clock_now();
+    const bool has_yielded = w->phase != WAIT_DOZING && yield(w);
     w->wake_by = NEVER;
     if (w->phase == WAIT_SPINNING) {
         w->phase = WAIT_YIELDING;
         w->idle_since = w->now;
-    } else if (w->now - w->idle_since > YIELD_UNTIL) {
+    } else if (!has_yielded || w->now - w->idle_since > YIELD_UNTIL) {
         w->phase = WAIT_DOZING;
         w->armed_word = atomic_fetch_or(&b->word, 1) | 1;
         /* Orders the arming before the next poll; pairs with the fence in bell_ring. */
