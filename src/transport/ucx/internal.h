@@ -83,7 +83,7 @@ typedef struct ucx_wire {
     /* Under the control lock. */
     conn *conn;
     struct introduction_by_ucx *far;
-    bool may_fall_back, has_introduced, is_closed;
+    bool may_fall_back, has_introduced, has_greeted_again, is_closed;
     verdict own_verdict, far_verdict;
     failure trouble;
     timer patience;

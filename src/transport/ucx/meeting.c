@@ -74,8 +74,19 @@ static plait_status try_ucx(ucx_wire *u)
     return status;
 }
 
+/* An endpoint that had failed unnoticed, while nobody polled, is only found out by using it. */
+static void greet_again_if_lost(ucx_wire *u)
+{
+    if (u->far_ticket == 0 || u->ep != NULL || u->has_greeted_again ||
+        u->trouble.status != PLAIT_OK)
+        return;
+    u->has_greeted_again = true;
+    failure_keep(&u->trouble, greet(u));
+}
+
 bool meeting_advance(ucx_wire *u)
 {
+    greet_again_if_lost(u);
     if (u->own_verdict == VERDICT_NONE) {
         if (u->trouble.status == PLAIT_OK)
             failure_keep(&u->trouble, try_ucx(u));
