@@ -9,6 +9,7 @@ from pathlib import Path
 
 # Other targets would see nothing in these files but a false #if.
 TARGETS = {"neon.c": "aarch64-linux-gnu"}
+GCC_ONLY_OPTION = " -mstringop-strategy=libcall"
 
 
 def compiler_options(source: Path, build: Path, built: set[Path]) -> list[str]:
@@ -26,8 +27,11 @@ def compiler_options(source: Path, build: Path, built: set[Path]) -> list[str]:
 
 def main() -> None:
     build, *sources = map(Path, sys.argv[1:])
-    database = json.loads((build / "compile_commands.json").read_text())
-    built = {Path(entry["file"]).resolve() for entry in database}
+    database = (build / "compile_commands.json").read_text().replace(GCC_ONLY_OPTION, "")
+    build = build / "tidy"
+    build.mkdir(exist_ok=True)
+    (build / "compile_commands.json").write_text(database)
+    built = {Path(entry["file"]).resolve() for entry in json.loads(database)}
     # A check against a vendor's header is built only where that header is installed.
     sources = [s for s in sources if s.parent.name != "checks" or s.resolve() in built]
 
