@@ -50,7 +50,11 @@ INLINE void stream_fence(void)
     _mm_sfence();
 }
 
-const kernel_set kernel_avx2 = {"avx2", vector_fold, vector_copy_cached, vector_copy_streaming,
-                                vector_copy_many_streaming};
+const kernel_set kernel_avx2 = {"avx2",
+                                vector_fold,
+                                vector_copy_cached,
+                                vector_copy_streaming,
+                                vector_copy_many_streaming,
+                                vector_copy_abreast};
 
 #endif

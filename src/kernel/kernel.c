@@ -95,6 +95,11 @@ void kernel_copy_many_streaming(const plait_copy *copies, size_t count)
     current()->copy_many_streaming(copies, count);
 }
 
+void kernel_copy_abreast(const plait_copy *streamed, const plait_copy *cached)
+{
+    current()->copy_abreast(streamed, cached);
+}
+
 bool kernel_select(const char *name)
 {
     const kernel_set *set;

@@ -41,6 +41,10 @@ void kernel_copy_streaming(void *dst, const void *src, size_t bytes);
 /* Likewise for scattered runs, each fetched while the one before is written. */
 void kernel_copy_many_streaming(const plait_copy *copies, size_t count);
 
+/* Two copies from memory in one pass, the first written around the cache. One alone leaves a core
+ * waiting for its loads or for its stores, but not for both. They may share a source. */
+void kernel_copy_abreast(const plait_copy *streamed, const plait_copy *cached);
+
 static inline void kernel_copy(void *dst, const void *src, size_t bytes, bool streaming)
 {
     enum { LONG_COPY_BYTES = 4096 };

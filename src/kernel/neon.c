@@ -53,7 +53,11 @@ INLINE void stream_fence(void)
     __asm__ volatile("dmb ishst" : : : "memory");
 }
 
-const kernel_set kernel_neon = {"neon", vector_fold, vector_copy_cached, vector_copy_streaming,
-                                vector_copy_many_streaming};
+const kernel_set kernel_neon = {"neon",
+                                vector_fold,
+                                vector_copy_cached,
+                                vector_copy_streaming,
+                                vector_copy_many_streaming,
+                                vector_copy_abreast};
 
 #endif

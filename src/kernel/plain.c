@@ -261,4 +261,11 @@ static void plain_copy_many(const plait_copy *copies, size_t count)
         memcpy(copies[i].to, copies[i].from, copies[i].bytes);
 }
 
-const kernel_set kernel_plain = {"plain", plain_fold, plain_copy, plain_copy, plain_copy_many};
+static void plain_copy_abreast(const plait_copy *streamed, const plait_copy *cached)
+{
+    plain_copy_many(cached, 1);
+    plain_copy_many(streamed, 1);
+}
+
+const kernel_set kernel_plain = {"plain",    plain_fold,      plain_copy,
+                                 plain_copy, plain_copy_many, plain_copy_abreast};

@@ -14,6 +14,7 @@ typedef struct kernel_set {
     void (*copy_cached)(void *dst, const void *src, size_t bytes);
     void (*copy_streaming)(void *dst, const void *src, size_t bytes);
     void (*copy_many_streaming)(const plait_copy *copies, size_t count);
+    void (*copy_abreast)(const plait_copy *streamed, const plait_copy *cached);
 } kernel_set;
 
 extern const kernel_set kernel_plain, kernel_avx2, kernel_avx512, kernel_neon;

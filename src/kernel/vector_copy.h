@@ -4,6 +4,8 @@
 
 #include "kernel/vector.h"
 
+enum { AHEAD_BYTES = 4096 }; /* for fetching into the second-level cache */
+
 /* The second-level cache can wait for several times as many lines as the first. */
 INLINE void fetch_line(const char *line, bool to_second_level)
 {
@@ -23,9 +25,22 @@ INLINE bool can_beat_memcpy(void)
 #endif
 }
 
+INLINE void copy_line(char *to, const char *from)
+{
+    UNROLLED
+    for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
+        store(to + part, VECTOR_BYTES, load(from + part, VECTOR_BYTES));
+}
+
+INLINE void stream_line(char *to, const char *from)
+{
+    UNROLLED
+    for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
+        stream(to + part, load(from + part, VECTOR_BYTES));
+}
+
 static void vector_copy_cached(void *dst, const void *src, size_t bytes)
 {
-    enum { AHEAD_BYTES = 4096 };
     char *const to = dst;
     const char *const from = src;
     size_t at = can_beat_memcpy() ? smaller(bytes_to_next_line(to), bytes) : bytes;
@@ -35,9 +50,7 @@ static void vector_copy_cached(void *dst, const void *src, size_t bytes)
             fetch_line(from + at + AHEAD_BYTES, true);
         if (bytes - at > CLAIM_BYTES)
             claim_line(to + at + CLAIM_BYTES);
-        UNROLLED
-        for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
-            store(to + at + part, VECTOR_BYTES, load(from + at + part, VECTOR_BYTES));
+        copy_line(to + at, from + at);
     }
     memcpy(to + at, from + at, bytes - at);
 }
@@ -55,9 +68,7 @@ INLINE void stream_lines(char *to, const char *from, size_t bytes, size_t ahead,
             fetch_line(from + at + ahead, is_cold);
         else if (next != NULL)
             fetch_line(next + (at + ahead - bytes), is_cold);
-        UNROLLED
-        for (size_t part = 0; part < CACHE_LINE; part += VECTOR_BYTES)
-            stream(to + at + part, load(from + at + part, VECTOR_BYTES));
+        stream_line(to + at, from + at);
     }
     if (at < bytes)
         memcpy(to + at, from + at, bytes - at);
@@ -72,11 +83,31 @@ static void vector_copy_streaming(void *dst, const void *src, size_t bytes)
 
 static void vector_copy_many_streaming(const plait_copy *copies, size_t count)
 {
-    enum { AHEAD_BYTES = 4096 };
     for (const plait_copy *c = copies; c < copies + count; c++)
         stream_lines(c->to, c->from, c->bytes, smaller(AHEAD_BYTES, c->bytes),
                      c + 1 < copies + count ? c[1].from : NULL, true);
     stream_fence();
+}
+
+/* It fetches past both ends, where the caller's next pieces usually lie. */
+static void vector_copy_abreast(const plait_copy *streamed, const plait_copy *cached)
+{
+    const size_t head = smaller(bytes_to_next_line(streamed->to), streamed->bytes);
+    char *const far = (char *)streamed->to + head, *const near = cached->to;
+    const char *const for_far = (const char *)streamed->from + head, *const for_near = cached->from;
+    const size_t both = can_beat_memcpy() ? smaller(streamed->bytes - head, cached->bytes) : 0;
+    size_t at = 0;
+    for (; both - at >= CACHE_LINE; at += CACHE_LINE) {
+        fetch_line(for_far + at + AHEAD_BYTES, true);
+        fetch_line(for_near + at + AHEAD_BYTES, true);
+        if (both - at > CLAIM_BYTES)
+            claim_line(near + at + CLAIM_BYTES);
+        stream_line(far + at, for_far + at);
+        copy_line(near + at, for_near + at);
+    }
+    memcpy(near + at, for_near + at, cached->bytes - at);
+    memcpy(streamed->to, streamed->from, head);
+    vector_copy_streaming(far + at, for_far + at, streamed->bytes - head - at);
 }
 
 #endif

@@ -323,6 +323,11 @@ static void copies(void)
             kernel_copy_many_streaming(rotation, LENGTH(rotation));
             EXPECT(memcmp(to.data + rest, from.data, cut) == 0 &&
                    memcmp(to.data, from.data + cut, rest) == 0);
+
+            const size_t ends[] = {cut, rest}, first = ends[offset % 2], second = bytes - first;
+            kernel_copy_abreast(&(plait_copy){to.data, first, from.data, first},
+                                &(plait_copy){to.data + first, second, from.data + first, second});
+            EXPECT(memcmp(to.data, from.data, bytes) == 0);
             buffer_free(to);
             buffer_free(from);
         }

@@ -113,7 +113,7 @@ void onboard_start(onboard *o, const exchange *x, uint64_t number)
     if (o->in_rounds)
         rounds_begin(&o->rounds, o->longest);
     else if (o->is_brief && !calls[x->kind].reduces)
-        copy_own_block(x, 0, SIZE_MAX, false);
+        copy_own_block(x);
 }
 
 /* ---- The others' notes ---- */

@@ -44,12 +44,21 @@ static span piece_for(const rounds *r, const blocks *b, int rank, size_t round)
     return piece_of(block_of(b, rank), round * r->piece, r->piece);
 }
 
-void copy_own_block(const exchange *x, size_t start, size_t most, bool streaming)
+/* Empty if the block is in place. */
+static plait_copy own_piece(const exchange *x, size_t start, size_t most)
 {
     const span to = piece_of(block_of(&x->in, x->rank), start, most);
     const size_t from = block_of(&x->out, x->rank).offset + start;
-    if (to.bytes > 0 && x->recv + to.offset != x->send + from)
-        kernel_copy(x->recv + to.offset, x->send + from, to.bytes, streaming);
+    if (to.bytes == 0 || x->recv + to.offset == x->send + from)
+        return (plait_copy){0};
+    return (plait_copy){x->recv + to.offset, to.bytes, x->send + from, to.bytes};
+}
+
+void copy_own_block(const exchange *x)
+{
+    const plait_copy own = own_piece(x, 0, SIZE_MAX);
+    if (own.bytes > 0)
+        kernel_copy(own.to, own.from, own.bytes, false);
 }
 
 /* ---- Loans ---- */
@@ -160,7 +169,7 @@ void rounds_begin(rounds *r, size_t longest)
     longest = r->split ? r->out.bytes : longest;
 
     size_t most = r->comm->board.slot_bytes / r->lanes / CACHE_LINE * CACHE_LINE;
-    if (longest < STREAMING_BYTES)
+    if (longest < STREAMING_BYTES || r->trades_slots)
         most = min_size(most, r->trades_slots ? TRADED_PIECE_BYTES : CACHED_PIECE_BYTES);
     /* Where data flows one way, a rank has nothing to do until the first piece comes. */
     if (calls[x->kind].rooted)
@@ -186,15 +195,24 @@ static bool post(rounds *r)
     if (round == r->count || (r->uses_slots && !slots_are_free(r, round)))
         return false;
     r->posted++;
-    if (r->uses_slots) {
-        for (size_t lane = 0; lane < r->lanes; lane++)
-            copy_bytes(in_slot(r, x->rank, lane, round), x->send,
-                       piece_of(block_in_lane(x, &r->out, lane), start, r->piece));
-        publish(r, &seat_of(r, x->rank)->posted, r->posted);
+    const bool keeps_a_block = !calls[x->kind].reduces && !r->has_copied_own;
+    plait_copy own = keeps_a_block ? own_piece(x, start, r->piece) : (plait_copy){0};
+    for (size_t lane = 0; r->uses_slots && lane < r->lanes; lane++) {
+        char *slot = in_slot(r, x->rank, lane, round);
+        const span piece = piece_of(block_in_lane(x, &r->out, lane), start, r->piece);
+        if (r->streaming && own.bytes > 0 && piece.bytes > 0) {
+            kernel_copy_abreast(
+                &own, &(plait_copy){slot, piece.bytes, x->send + piece.offset, piece.bytes});
+            own.bytes = 0;
+        } else {
+            copy_bytes(slot, x->send, piece);
+        }
     }
+    if (r->uses_slots)
+        publish(r, &seat_of(r, x->rank)->posted, r->posted);
     /* Now, while its source may still be in the cache. */
-    if (!calls[x->kind].reduces && !r->has_copied_own)
-        copy_own_block(x, start, r->piece, r->streaming);
+    if (own.bytes > 0)
+        kernel_copy(own.to, own.from, own.bytes, r->streaming);
     return true;
 }
 

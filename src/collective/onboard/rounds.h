@@ -68,8 +68,8 @@ static inline void copy_bytes(char *to, const char *buffer, span block)
         memcpy(to, buffer + block.offset, block.bytes);
 }
 
-/* Copies a piece of the block that a rank offers itself, unless it is in place. */
-void copy_own_block(const exchange *x, size_t start, size_t most, bool streaming);
+/* Copies the block that a rank offers itself, unless it is in place. */
+void copy_own_block(const exchange *x);
 
 /* Decides how our offer travels, and lends what it can; nothing, if the note has the offer. */
 loans rounds_prepare(rounds *r, const exchange *x, uint64_t number, bool offer_in_note);
