@@ -81,7 +81,10 @@ static void greet_again_if_lost(ucx_wire *u)
         u->trouble.status != PLAIT_OK)
         return;
     u->has_greeted_again = true;
-    failure_keep(&u->trouble, greet(u));
+    const plait_status status = greet(u);
+    /* After our HEARD the far end will not fall back, so with no endpoint the wire is cut. */
+    if (u->own_verdict == VERDICT_NONE)
+        failure_keep(&u->trouble, status);
 }
 
 bool meeting_advance(ucx_wire *u)
