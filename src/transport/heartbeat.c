@@ -21,15 +21,26 @@ static bool is_expected_to_answer(const peer *p)
  * whose questions are still stuck must go on hearing us, or it would give up on us anew. */
 static void speak_unasked(peer *p)
 {
-    if (!p->is_local && peer_is_ready(p) && !conn_has_backlog(p->voice))
+    if (peer_is_ready(p) && !conn_has_backlog(p->voice))
         peer_notify(p, NOTICE_PONG, NULL, 0, -1);
+}
+
+/* A meeting outdates a silence, as TCP may be slow to repeat the question. Within a host none is
+ * lost, so each further stretch of patience counts anew, even for groups that have met since. */
+static void renew_silence(peer *p)
+{
+    if (++p->quiet_beats % BEATS_OF_PATIENCE != 0 || p->asked_at == 0)
+        return;
+    p->silent_since = p->asked_at;
+    p->asked_at = clock_now();
+    peer_changed(p);
 }
 
 /* The first beat after a word ends only part of a period, hence the strict comparisons. */
 static void count_quiet_beat(peer *p)
 {
     if (p->silent_since != 0) {
-        speak_unasked(p);
+        (p->is_local ? renew_silence : speak_unasked)(p);
         return;
     }
     if (++p->quiet_beats > BEATS_BEFORE_ASKING && p->asked_at == 0 && peer_is_ready(p)) {

@@ -74,7 +74,8 @@ typedef struct peer {
      * left in good order. */
     atomic_bool is_dead;
     /* 0 unless it is connected, or being dialled, and PLAIT_SILENCE_MS has passed with no word from
-     * it; then when it was first asked for one. Back to 0 if it speaks again. */
+     * it; then when it was first asked for one, or within a host when a recent such stretch began.
+     * Back to 0 if it speaks again. */
     _Atomic instant silent_since;
 
     struct link *_Atomic link;

@@ -2,6 +2,8 @@
  * The variant is the set of those that are frozen. */
 #include "members.h"
 
+#include <string.h>
+
 #define QUICKLY .env = {SHORT_SILENCE}
 
 /* The lowest rank that stays awake does the freezing and thawing. */
@@ -62,6 +64,29 @@ static void a_receive_from_a_frozen_rank_fails(player *me)
     const plait_status status = plait_recv(me->comm, &byte, 1, PLAIT_U8, 1, 0, NULL, NULL);
     FAILS(status, PLAIT_ERR_PEER, label_of(me, 1));
     wake_sleepers(me);
+}
+
+/* Rank 1 freezes while it waits for rank 0. If it had yet to arrive, they try again. */
+static void a_rank_that_froze_at_a_meeting_is_named(player *me)
+{
+    const plait_comm_options options = with_deadline(1000 * PROMPT_SECONDS);
+    for (bool had_arrived = false; !all_say(me, had_arrived || me->rank == 1);) {
+        const plait_unique_id id = share_new_id(me);
+        if (me->rank == 0) {
+            let_others_wait();
+            freeze_rank(me, 1);
+            sleep_seconds(1.5 * SILENCE_SECONDS);
+        }
+        plait_comm *comm = NULL;
+        const plait_status status = plait_comm_init_rank(&id, me->rank, me->size, &options, &comm);
+        if (me->rank == 0) {
+            had_arrived = strstr(plait_last_error(), "did not join") == NULL;
+            if (had_arrived)
+                FAILS(status, PLAIT_ERR_PEER, "has stopped answering heartbeats");
+            thaw_rank(me, 1);
+        }
+        plait_comm_destroy(comm);
+    }
 }
 
 /* The heartbeat does not depend on the application's calls. */
@@ -166,6 +191,7 @@ int main(int argc, char **argv)
         ON_BOTH_LINKS(a_frozen_rank_is_named_long_before_the_deadline, 6, .variant = ONLY(3),
                       QUICKLY),
         JOB(a_receive_from_a_frozen_rank_fails, 4, MIXED, .variant = ONLY(1), QUICKLY),
+        JOB(a_rank_that_froze_at_a_meeting_is_named, 2, SHM, QUICKLY),
         JOB(a_busy_rank_is_not_silent, 4, MIXED, QUICKLY),
         ON_BOTH_LINKS(the_majority_goes_on, 5, .variant = ONLY(0) | ONLY(3), QUICKLY),
         ON_ALL_LINKS(a_sleeper_is_refused_after_the_old_group_is_destroyed, 3, .variant = ONLY(0),
