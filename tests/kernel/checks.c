@@ -324,9 +324,9 @@ static void copies(void)
             EXPECT(memcmp(to.data + rest, from.data, cut) == 0 &&
                    memcmp(to.data, from.data + cut, rest) == 0);
 
-            const size_t ends[] = {cut, rest}, first = ends[offset % 2], second = bytes - first;
-            kernel_copy_abreast(&(plait_copy){to.data, first, from.data, first},
-                                &(plait_copy){to.data + first, second, from.data + first, second});
+            const size_t head = offset % 2 == 0 ? cut : rest, tail = bytes - head;
+            kernel_copy_abreast(&(plait_copy){to.data, head, from.data, head},
+                                &(plait_copy){to.data + head, tail, from.data + head, tail});
             EXPECT(memcmp(to.data, from.data, bytes) == 0);
             buffer_free(to);
             buffer_free(from);
