@@ -14,8 +14,8 @@ function(add_python_test name)
     # The runtime must come first in a program built without it, and must find C++'s exceptions.
     execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime
                     OUTPUT_STRIP_TRAILING_WHITESPACE)
-    list(APPEND variables LD_PRELOAD=${runtime}:libstdc++.so.6 ASAN_OPTIONS=detect_leaks=0
-         PYTHONMALLOC=malloc)
+    list(APPEND variables LD_PRELOAD=${runtime}:libstdc++.so.6:$<TARGET_FILE:calm_fork>
+         ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc)
   endif()
   if(name MATCHES "^model_")
     set(only CONFIGURATIONS models)
