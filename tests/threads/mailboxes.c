@@ -3,12 +3,17 @@
  * before every later order inside the server. */
 #include "proxy/protocol.h"
 
-static _Atomic unsigned handovers; /* each addition both releases and acquires */
+#include <pthread.h>
+
+/* Held over the store that passes the turn too, since the client may reuse a closed mailbox. */
+static pthread_mutex_t handover = PTHREAD_MUTEX_INITIALIZER;
 
 static bool noting(bool has_come)
 {
-    if (has_come)
-        handovers++;
+    if (has_come) {
+        pthread_mutex_lock(&handover);
+        pthread_mutex_unlock(&handover);
+    }
     return has_come;
 }
 
@@ -19,8 +24,9 @@ __typeof__(mailbox_sleep) __real_mailbox_sleep, __wrap_mailbox_sleep;
 
 void __wrap_mailbox_pass(mailbox *box, party to)
 {
-    handovers++;
+    pthread_mutex_lock(&handover);
     __real_mailbox_pass(box, to);
+    pthread_mutex_unlock(&handover);
 }
 
 bool __wrap_mailbox_glance(mailbox *box, party me)
