@@ -1,6 +1,6 @@
 /* A double of Ascend's AllGatherMatmulV2. It takes shapes from its tensors and layouts from their
  * strides, and gathers with the double of HCCL. On "aiv" it is an A2, and otherwise a 950. */
-#include "doubles/machine.h"
+#include "doubles/parts.h"
 #include "matmul/formats.h"
 #include "matmul/ondevice/aclnn_api.h"
 
@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DECLARE(result, name, parameters) result name parameters;
 ACLNN_CALLS(DECLARE)
 
 enum { NULL_POINTER = 161001, INVALID = 161002, RUNTIME = 361001, E8M0 = 37 };
@@ -26,6 +25,7 @@ struct aclOpExecutor {
     aclTensor x1, x2, bias, x1_scale, x2_scale, y;
     void *comm, *gathered, *all_x1, *all_scales;
     int64_t ranks, group_m, group_n, group_k;
+    bool is_repeatable;
 };
 
 aclTensor *aclCreateTensor(const int64_t *shape, uint64_t axes, int type, const int64_t *strides,
@@ -126,10 +126,25 @@ int aclnnAllGatherMatmulV2GetWorkspaceSize(const aclTensor *x1, const aclTensor 
         !takes_scales(&e, group_size))
         return INVALID;
     *bytes = e.ranks * (x1->bytes + e.x1_scale.bytes);
-    /* Never freed if it is never run, like the real one. */
-    if ((*executor = malloc(sizeof(e))) != NULL)
-        **executor = e;
-    return *executor != NULL ? 0 : RUNTIME;
+    REQUIRE((*executor = malloc(sizeof(e))) != NULL, RUNTIME);
+    **executor = e;
+    objects_add(1); /* the caller's, until it is run or destroyed */
+    return 0;
+}
+
+int aclSetAclOpExecutorRepeatable(aclOpExecutor *e)
+{
+    e->is_repeatable = true;
+    return 0;
+}
+
+int aclDestroyAclOpExecutor(aclOpExecutor *e)
+{
+    if (!e->is_repeatable)
+        double_abort("only a repeatable executor may be destroyed");
+    objects_add(-1);
+    free(e);
+    return 0;
 }
 
 /* Of rank `rank`'s tensor, among those gathered at `all`. */
@@ -175,6 +190,7 @@ int aclnnAllGatherMatmulV2(void *workspace, uint64_t bytes, aclOpExecutor *e, vo
 {
     int (*gather)(void *, void *, uint64_t, int, void *, void *);
     *(void **)&gather = dlsym(dlopen("libhccl.so", RTLD_NOW | RTLD_NOLOAD), "HcclAllGather");
+    objects_add(-1);
     double_view(workspace, bytes);
     e->all_x1 = e->gathered != NULL ? e->gathered : workspace;
     e->all_scales = (char *)workspace + e->ranks * e->x1.bytes;

@@ -29,6 +29,8 @@ typedef struct aclOpExecutor aclOpExecutor;
       (const int64_t *shape, uint64_t axes, int type, const int64_t *strides, int64_t offset,      \
        int format, const int64_t *stored_shape, uint64_t stored_axes, void *data))                 \
     X(int, aclDestroyTensor, (const aclTensor *))                                                  \
+    X(int, aclSetAclOpExecutorRepeatable, (aclOpExecutor *))                                       \
+    X(int, aclDestroyAclOpExecutor, (aclOpExecutor *))                                             \
     X(int, aclnnAllGatherMatmulV2GetWorkspaceSize,                                                 \
       (const aclTensor *x1, const aclTensor *x2, const aclTensor *bias, const aclTensor *x1_scale, \
        const aclTensor *x2_scale, const aclTensor *y_scale, int64_t block_size, const char *group, \

@@ -58,7 +58,7 @@ enum { X1, X2, BIAS, X1_SCALE, X2_SCALE, Y, GATHERED, TENSORS };
 typedef struct operator_call {
     aclTensor *tensors[TENSORS];
     bool is_short_of_memory;
-    aclOpExecutor *executor;
+    aclOpExecutor *executor; /* until its launch, which frees it */
     char *workspace;
     uint64_t workspace_bytes;
 } operator_call;
@@ -130,9 +130,10 @@ static plait_status plan(operator_call *o, const device_call *c)
         return status;
     const size_t group_size = a->group_k > 0 ? a->group_k | a->group_n << 16 | a->group_m << 32 : 0;
     aclTensor **t = o->tensors;
+    aclOpExecutor *planned = NULL;
     const int code = aclnn.aclnnAllGatherMatmulV2GetWorkspaceSize(
         t[X1], t[X2], t[BIAS], t[X1_SCALE], t[X2_SCALE], NULL, 0, group, 0, 0, STOP_ON_FAILURE,
-        (int64_t)group_size, a->engine, t[Y], t[GATHERED], NULL, &o->workspace_bytes, &o->executor);
+        (int64_t)group_size, a->engine, t[Y], t[GATHERED], NULL, &o->workspace_bytes, &planned);
     if (code == ACLNN_ERR_PARAM_INVALID)
         return fail(PLAIT_ERR_UNSUPPORTED,
                     "%s's operator refused %s with %s scales on %d ranks and the engine %s (error "
@@ -143,21 +144,23 @@ static plait_status plan(operator_call *o, const device_call *c)
     if (code != ACLNN_SUCCESS)
         return fail(PLAIT_ERR_DEVICE, "aclnnAllGatherMatmulV2GetWorkspaceSize failed with error %d",
                     code);
+    o->executor = planned;
     return o->workspace_bytes > 0 ? outfit_memory(c->outfit, o->workspace_bytes, &o->workspace)
                                   : PLAIT_OK;
 }
 
 static plait_status launch(const vendor_call *call)
 {
-    const operator_call *o = call->send;
+    operator_call *o = (operator_call *)call->send;
     const int code = aclnn.aclnnAllGatherMatmulV2(o->workspace, o->workspace_bytes, o->executor,
                                                   plait_stream_native(call->stream));
+    o->executor = NULL;
     return code == ACLNN_SUCCESS
                ? PLAIT_OK
                : fail(PLAIT_ERR_DEVICE, "aclnnAllGatherMatmulV2 failed with error %d", code);
 }
 
-static plait_status queue(const operator_call *o, const device_call *c)
+static plait_status queue(operator_call *o, const device_call *c)
 {
     const terms own = terms_of(c->problem);
     plait_status status = fused_submit_agreement(c->entry, c->comm, c->problem, c->stream);
@@ -166,6 +169,16 @@ static plait_status queue(const operator_call *o, const device_call *c)
     const operation op = {.entry = c->entry, .comm = c->comm, .stream = c->stream};
     status = delegated_submit_operator(op, terms_signature(c->problem, &own), launch, o);
     return status == PLAIT_OK ? PLAIT_OK : health_fail(c->comm, status);
+}
+
+static void release(const operator_call *o)
+{
+    /* The vendor lets its caller destroy only an executor that is repeatable. */
+    if (o->executor != NULL && aclnn.aclSetAclOpExecutorRepeatable(o->executor) == ACLNN_SUCCESS)
+        aclnn.aclDestroyAclOpExecutor(o->executor);
+    for (int i = 0; i < TENSORS; i++)
+        if (o->tensors[i] != NULL)
+            aclnn.aclDestroyTensor(o->tensors[i]);
 }
 
 plait_status ascend_product(const device_call *c)
@@ -181,8 +194,6 @@ plait_status ascend_product(const device_call *c)
     plait_status status = vendor_load(&library);
     if (status == PLAIT_OK && (status = plan(&o, c)) == PLAIT_OK)
         status = queue(&o, c);
-    for (int i = 0; i < TENSORS; i++)
-        if (o.tensors[i] != NULL)
-            aclnn.aclDestroyTensor(o.tensors[i]);
+    release(&o);
     return status;
 }
