@@ -72,6 +72,13 @@ void error_set_errno(const char *format, ...)
     errno = code;
 }
 
+void error_name_call(const char *call)
+{
+    const size_t length = strlen(call);
+    if (strncmp(last_error, call, length) != 0 || last_error[length] != ':')
+        error_set("%s: %s", call, last_error);
+}
+
 void plait_set_nomem_observer(plait_nomem_observer *observer, void *context)
 {
     nomem_observer = NULL;

@@ -21,6 +21,9 @@ PRINTF_LIKE(1) __attribute__((cold)) void error_set_errno(const char *format, ..
 /* Also tells the observer. */
 __attribute__((cold)) void error_set_nomem(size_t bytes);
 
+/* Puts the call's name before the text, unless an inner step of that call has done so. */
+__attribute__((cold)) void error_name_call(const char *call);
+
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), errno_status())
 #define fail_nomem(bytes) (error_set_nomem(bytes), PLAIT_ERR_NOMEM)
@@ -29,7 +32,7 @@ __attribute__((cold)) void error_set_nomem(size_t bytes);
 /* What a public entry returns. */
 static inline plait_status api_result(const char *call, plait_status status)
 {
-    return status == PLAIT_OK ? PLAIT_OK : fail(status, "%s: %s", call, plait_last_error());
+    return status == PLAIT_OK ? PLAIT_OK : (error_name_call(call), status);
 }
 
 /* For cleaning up after an error with calls that may set a text of their own. */

@@ -3,6 +3,7 @@
 #include "fused.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef enum setup { NCCL, ONE_GPU, UNDECLARED, HCCL, ONE_NPU } setup;
 
@@ -258,6 +259,29 @@ static void the_vendor_fails(player *me)
     rig_close(&r);
 }
 
+/* Closing the rig checks that nothing of the vendor's is left. */
+static void a_product_cannot_start(player *me)
+{
+    static const char *const calls[][6] = {
+        {"cublasLtCreate", "cuMemAlloc_v2", "cuEventCreate", "cublasLtMatrixLayoutCreate",
+         "cublasLtMatmulAlgoGetHeuristic", "cublasLtMatmul"},
+        {"aclrtSubscribeReport", "HcclGetCommName", "aclCreateTensor",
+         "aclnnAllGatherMatmulV2GetWorkspaceSize", "aclrtMalloc", "aclrtCreateEventExWithFlag"}};
+    for (size_t i = 0; i < COUNT_OF(*calls); i++) {
+        const char *call = calls[me->variant == HCCL][i];
+        const rig r = rig_open(me);
+        const pair both = prepare(&r, plain_plan(ALL_GATHER, 2, 256, 4));
+        note("failing %s", call);
+        double_fail(call, 0, 13);
+        CHECK(start(r.comm, &both.device, r.stream) != PLAIT_OK);
+        CHECK(strstr(plait_last_error(), call) != NULL);
+        CHECK(strstr(plait_last_error(), ": plait_all_gather_matmul") == NULL);
+        meet(me);
+        finish(&r, &both, false);
+        rig_close(&r);
+    }
+}
+
 #define ON(function, count, which, ...)                                                            \
     JOB(function, count, SHM, .unjoined = true, .variant = (which), __VA_ARGS__)
 
@@ -281,6 +305,8 @@ int main(int argc, char **argv)
         ON(a_rank_dies, 2, ONE_GPU),
         ON(the_vendor_fails, 2, NCCL),
         ON(the_vendor_fails, 2, HCCL, .env = {"HCCL_EXEC_TIMEOUT=1"}),
+        ON(a_product_cannot_start, 2, NCCL),
+        ON(a_product_cannot_start, 2, HCCL),
     };
     return RUN_JOBS(tests, argv);
 }
