@@ -165,8 +165,9 @@ static plait_status check_unused(const plait_device *device)
 {
     if (device->users > 0)
         return fail(PLAIT_ERR_USAGE,
-                    "%s still has %d streams, events or notifies; destroy them first", device->name,
-                    device->users);
+                    "%s still has %d streams, events or notifies; destroy them first, or if the "
+                    "device failed in mid-call, start a new process",
+                    device->name, device->users);
     return PLAIT_OK;
 }
 
