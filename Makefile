@@ -11,6 +11,7 @@ ROUNDS ?= 1000
 MINUTES ?=
 GPU_DEPS ?= $(wildcard gpu-deps)
 KILLS ?= 500
+TIDY_NODES ?= 225000
 
 # The virtual environment is made once, and serves every checkout. PLAIT_PYTHON names an interpreter
 # that has PyTorch already, to use in place of a download; nothing is installed into it.
@@ -168,7 +169,7 @@ lint-c: lint-tools
 	@$(call configure,$(BUILD),$(WITH_TESTS))
 	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
 	scripts/sources.sh '*.c' '*.h' | xargs $(VENV)/bin/python scripts/check_includes.py
-	scripts/sources.sh '*.c' '*.cpp' | xargs $(VENV)/bin/python scripts/tidy.py $(BUILD)
+	scripts/sources.sh '*.c' '*.cpp' | xargs $(VENV)/bin/python scripts/tidy.py $(BUILD) $(TIDY_NODES)
 
 format: need-lint $(VENV)/has-lint
 	scripts/sources.sh '*.c' '*.h' '*.cpp' | xargs clang-format -i

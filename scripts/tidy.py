@@ -1,4 +1,7 @@
-"""Runs clang-tidy on the given files, in parallel: tidy.py BUILD_FOLDER FILE..."""
+"""Runs clang-tidy on the given files, in parallel: tidy.py BUILD_FOLDER NODES FILE...
+
+NODES is how many states the static analyser may explore from each function.
+"""
 
 import json
 import os
@@ -26,7 +29,10 @@ def compiler_options(source: Path, build: Path, built: set[Path]) -> list[str]:
 
 
 def main() -> None:
-    build, *sources = map(Path, sys.argv[1:])
+    folder, nodes, *files = sys.argv[1:]
+    build, sources = Path(folder), [Path(file) for file in files]
+    budget = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={nodes}"]
+    tidy = ["clang-tidy", "--quiet", *(f"--extra-arg={word}" for word in budget)]
     database = (build / "compile_commands.json").read_text().replace(GCC_ONLY_OPTION, "")
     build = build / "tidy"
     build.mkdir(exist_ok=True)
@@ -36,7 +42,7 @@ def main() -> None:
     sources = [s for s in sources if s.parent.name != "checks" or s.resolve() in built]
 
     def is_clean(source: Path) -> bool:
-        command = ["clang-tidy", "--quiet", str(source), *compiler_options(source, build, built)]
+        command = [*tidy, str(source), *compiler_options(source, build, built)]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
             print(done.stdout or done.stderr, end="", flush=True)
