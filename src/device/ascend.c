@@ -133,10 +133,13 @@ static plait_status close_device(plait_device *device)
     return ACL(aclrtResetDevice, device->index);
 }
 
-static void *context_get(void)
+static plait_status context_get(void **context)
 {
-    void *context;
-    return acl.aclrtGetCurrentContext(&context) == ACL_SUCCESS ? context : NULL;
+    const int code = acl.aclrtGetCurrentContext(context);
+    if (code != ACL_ERROR_RT_CONTEXT_NULL)
+        return acl_result("aclrtGetCurrentContext", code);
+    *context = NULL;
+    return PLAIT_OK;
 }
 
 /* ACL cannot unbind a thread. */

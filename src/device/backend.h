@@ -29,7 +29,7 @@ typedef struct backend {
     plait_status (*identify)(plait_device *); /* sets `id` and `model` */
     plait_status (*open)(plait_device *);     /* sets `context`; it may make it current */
     plait_status (*close)(plait_device *);
-    void *(*context_get)(void);
+    plait_status (*context_get)(void **context); /* NULL if the thread has none */
     plait_status (*context_set)(void *context);
     plait_status (*selected)(int *index); /* -1 if the thread has none */
     int (*locate)(const void *memory);    /* it may come before `start` */

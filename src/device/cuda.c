@@ -68,10 +68,12 @@ static plait_status identify(plait_device *device)
     return status == PLAIT_OK ? CU(cuDeviceGetUuid_v2, (CUuuid *)device->id, *handle) : status;
 }
 
-static void *context_get(void)
+static plait_status context_get(void **context)
 {
-    CUcontext context;
-    return cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
+    CUcontext current = NULL;
+    const plait_status status = CU(cuCtxGetCurrent, &current);
+    *context = current;
+    return status;
 }
 
 static plait_status context_set(void *context)
@@ -91,7 +93,10 @@ static plait_status open_device(plait_device *device)
 /* A release leaves the context current. If it was the last, that would be a dead one. */
 static plait_status close_device(plait_device *device)
 {
-    void *previous = context_get();
+    void *previous;
+    const plait_status status = context_get(&previous);
+    if (status != PLAIT_OK)
+        return status;
     context_set(device->context);
     cuda_scatter_unload(device);
     context_set(previous != device->context ? previous : NULL);
@@ -101,7 +106,9 @@ static plait_status close_device(plait_device *device)
 static plait_status selected(int *index)
 {
     *index = -1;
-    return context_get() != NULL ? CU(cuCtxGetDevice, index) : PLAIT_OK;
+    void *context;
+    const plait_status status = context_get(&context);
+    return status == PLAIT_OK && context != NULL ? CU(cuCtxGetDevice, index) : status;
 }
 
 /* Managed memory counts as the device's, since only there is it in stream order. */

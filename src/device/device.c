@@ -122,9 +122,8 @@ plait_status device_enter(plait_device *device, device_scope *scope)
     if (!device_is_accelerator(device))
         return PLAIT_OK;
     plait_status status = start(device->kind, NULL);
-    if (status != PLAIT_OK)
+    if (status != PLAIT_OK || (status = device->backend->context_get(&scope->previous)) != PLAIT_OK)
         return status;
-    scope->previous = device->backend->context_get();
     status = device->is_open ? PLAIT_OK : open_device(device);
     if (status != PLAIT_OK || scope->previous == device->context)
         return status;

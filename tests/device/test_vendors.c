@@ -461,6 +461,18 @@ static void a_refused_wait_still_outlasts_the_work(player *me)
     OK(plait_stream_destroy(stream));
 }
 
+/* Taking the failure for "no device" would leave the thread on another device than it chose. */
+static void a_thread_whose_device_is_unknown_keeps_it(player *me)
+{
+    plait_device *chosen = device_number(me, 0), *other = device_number(me, 1);
+    const char *call = me->variant == CUDA ? "cuCtxGetCurrent" : "aclrtGetCurrentContext";
+    OK(plait_device_select(chosen));
+    plait_event *event;
+    double_fail(call, 0, me->variant == CUDA ? 999 : 507899);
+    FAILS(plait_event_create(other, &event), PLAIT_ERR_DEVICE, call);
+    CHECK_EQUAL(double_current_device(vendor_of(me)), 0);
+}
+
 #define ON(function, which) ALONE(function, .variant = (which))
 #define ON_ALL(function) ON(function, CUDA), ON(function, ACL), ON(function, OLD_ACL)
 
@@ -484,6 +496,7 @@ int main(int argc, char **argv)
         ON(the_cpu_faults_on_a_doubles_memory, CUDA),
         ON_ALL(a_fault_ends_every_wait_and_spares_the_rest),
         ON_ALL(any_call_may_fail),
+        ON_ALL(a_thread_whose_device_is_unknown_keeps_it),
         ON_ALL(a_refused_wait_still_outlasts_the_work),
     };
     return RUN_JOBS(tests, argv);
